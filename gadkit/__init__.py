@@ -1,0 +1,45 @@
+"""Graph anomaly and fraud detection for PyTorch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gadkit import ops as ops
+    from gadkit.errors import GadkitError as GadkitError
+    from gadkit.errors import InputError as InputError
+    from gadkit.graph import Edges as Edges
+    from gadkit.graph import Graph as Graph
+    from gadkit.graph import Relation as Relation
+    from gadkit.graph import SharedKey as SharedKey
+    from gadkit.graph import Split as Split
+    from gadkit.hooks import hookimpl as hookimpl
+    from gadkit.hooks import register as register
+    from gadkit.io import load as load
+    from gadkit.training import detector as detector
+    from gadkit.training import load_detector as load_detector
+
+__version__ = "0.1.0"
+
+# Names resolve on first use, so that `gadkit --help` does not import torch.
+_HOMES = {
+    "errors": ("GadkitError", "InputError"),
+    "graph": ("Edges", "Graph", "Relation", "SharedKey", "Split"),
+    "hooks": ("hookimpl", "register"),
+    "io": ("load",),
+    "training": ("detector", "load_detector"),
+}
+_SUBPACKAGES = {*_HOMES, "analysis", "ops", "parts"}
+__all__ = ["ops", *(name for names in _HOMES.values() for name in names)]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"gadkit.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gadkit.{home}"), name)
+    raise AttributeError(f"module 'gadkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_SUBPACKAGES})

@@ -1,0 +1,216 @@
+"""Nodes with features, labels and named relations."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, require_length
+from gadkit.graph.building import build_relation
+from gadkit.graph.relation import Relation
+from gadkit.graph.split import Split
+
+MAX_NODES = 2**31 - 1
+
+
+class Graph:
+    """An immutable graph. It copies the caller's arrays.
+
+    Args:
+        x: (N, F) features. NaN means missing.
+        relations: names mapped to a (2, E) edge index, `Edges`, `SharedKey` or a built `Relation`.
+        y: (N,) labels: 1 for an anomaly, 0 for normal, -1 for unknown.
+        ids: N distinct names, kept as text. Without them a node is known by its row number.
+        feature_names: F distinct names, by which a model finds its columns.
+        categories: for each categorical feature, by name, the values that its codes 0, 1, ... stand for.
+        splits: splits that came with the data.
+        origin: how the graph was read, as JSON values. A model keeps it, to read later data alike.
+    """
+
+    x: Tensor
+    y: Tensor | None
+    ids: np.ndarray | None
+    feature_names: tuple[str, ...] | None
+    splits: tuple[Split, ...]
+    _relations: dict[str, Relation]
+    _categories: dict[str, tuple[str, ...]]
+    _origin: dict[str, Any]
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        relations: Mapping[str, Any] | None = None,
+        y: ArrayLike | None = None,
+        *,
+        ids: ArrayLike | None = None,
+        feature_names: Sequence[str] | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
+        splits: Sequence[Split] = (),
+        origin: Mapping[str, Any] | None = None,
+    ) -> None:
+        relations = {} if relations is None else relations
+        if not isinstance(relations, Mapping) or not all(isinstance(name, str) for name in relations):
+            raise InputError('relations must map names to links, as in {"pays": edge_index}.')
+        device = x.device if isinstance(x, Tensor) else torch.device("cpu")
+        features, names = _checked_features(x, feature_names)
+        num_nodes = len(features)
+        for split in splits:
+            split.check(num_nodes)
+        vars(self).update(
+            x=torch.from_numpy(features).to(device),
+            y=None if y is None else _checked_labels(y, num_nodes).to(device),
+            ids=None if ids is None else _checked_ids(ids, num_nodes),
+            feature_names=names,
+            splits=tuple(splits),
+            _relations={name: build_relation(name, links, num_nodes).to(device) for name, links in relations.items()},
+            _categories=_checked_categories(categories or {}, features, names or ()),
+            _origin=dict(origin or {}),
+        )
+
+    @property
+    def relations(self) -> Mapping[str, Relation]:
+        return MappingProxyType(self._relations)
+
+    @property
+    def categories(self) -> Mapping[str, tuple[str, ...]]:
+        return MappingProxyType(self._categories)
+
+    @property
+    def origin(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._origin)
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.x)
+
+    @property
+    def num_features(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def device(self) -> torch.device:
+        return self.x.device
+
+    @property
+    def labels(self) -> Tensor:
+        """`y`, or all unknown if the graph has none."""
+        return torch.full((self.num_nodes,), -1, device=self.device) if self.y is None else self.y
+
+    def ids_of(self, nodes: Tensor) -> np.ndarray:
+        """The ids of the given rows, as text."""
+        rows = nodes.cpu().numpy()
+        return rows.astype(np.dtypes.StringDType()) if self.ids is None else self.ids[rows]
+
+    def row_of(self, node_id: str | int) -> int:
+        found = np.flatnonzero(self.ids_of(torch.arange(self.num_nodes)) == str(node_id))
+        if not len(found):
+            example = self.ids_of(torch.tensor([0]))[0]
+            raise InputError(f"No node has the id {str(node_id)!r}. This graph's ids look like {example!r}.")
+        return int(found[0])
+
+    def with_labels(self, y: ArrayLike | None) -> "Graph":
+        return self._replace(y=None if y is None else _checked_labels(y, self.num_nodes).to(self.device))
+
+    def with_relations(self, relations: Mapping[str, Any]) -> "Graph":
+        built = {name: build_relation(name, links, self.num_nodes).to(self.device) for name, links in relations.items()}
+        return self._replace(_relations=built)
+
+    def subgraph(self, nodes: Tensor) -> "Graph":
+        """The graph induced by distinct rows, renumbered in the order given. Nodes keep their ids."""
+        nodes = nodes.to(self.device)
+        return self._replace(
+            x=self.x[nodes],
+            y=None if self.y is None else self.y[nodes],
+            ids=self.ids_of(nodes),
+            splits=(),
+            _relations={name: relation.subgraph(nodes) for name, relation in self.relations.items()},
+        )
+
+    def to(self, device: torch.device | str) -> "Graph":
+        return self._replace(
+            x=self.x.to(device),
+            y=None if self.y is None else self.y.to(device),
+            _relations={name: relation.to(device) for name, relation in self.relations.items()},
+        )
+
+    def _replace(self, **checked: Any) -> "Graph":
+        other = object.__new__(Graph)
+        vars(other).update(vars(self), **checked)
+        return other
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A Graph is immutable. To change {name}, build another; it can reuse graph.relations.")
+
+    def __repr__(self) -> str:
+        edges = ", ".join(f"{name}: {relation.num_edges:,}" for name, relation in self.relations.items())
+        return (
+            f"Graph({self.num_nodes:,} nodes, {self.num_features:,} features, edges {{{edges}}}, "
+            f"{int((self.labels >= 0).sum()):,} labelled, {int((self.labels == 1).sum()):,} anomalies)"
+        )
+
+
+def _checked_features(x: ArrayLike, given_names: Sequence[str] | None) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    features = as_numbers(x, "The features x", np.float32)
+    if features.ndim != 2 or not features.size:
+        raise InputError(f"The features x must have shape (nodes, features), neither zero; got {features.shape}.")
+    if len(features) > MAX_NODES:
+        raise InputError(f"A graph holds at most {MAX_NODES:,} nodes, got {len(features):,}.")
+    # A data frame's own column names keep a later frame's swapped columns from going unnoticed.
+    given_names = getattr(x, "columns", None) if given_names is None else given_names
+    names = None if given_names is None else tuple(map(str, given_names))
+    if names is not None:
+        require_length(np.array(names), features.shape[1], "feature_names", "column of x")
+        _require_distinct(names, "feature name")
+    infinite = np.isinf(features)
+    if infinite.any():
+        row, column = np.argwhere(infinite)[0]
+        raise InputError(
+            f"The feature in row {row}, column {repr(names[column]) if names else column} is infinite "
+            "or too large for float32. Use NaN for a missing value."
+        )
+    return features, names
+
+
+def _checked_labels(y: ArrayLike, num_nodes: int) -> Tensor:
+    labels = as_numbers(y, "The labels y")
+    labels = labels[:, 0] if labels.shape == (num_nodes, 1) else labels
+    require_length(labels, num_nodes, "The labels y", "node")
+    labels[np.isnan(labels)] = -1
+    faulty = np.flatnonzero(~np.isin(labels, (-1, 0, 1)))
+    if len(faulty):
+        raise InputError(
+            f"Labels must be 1 (anomaly), 0 (normal) or -1 (unknown); row {faulty[0]} has {labels[faulty[0]]:g}."
+        )
+    return torch.from_numpy(labels).long()
+
+
+def _checked_ids(ids: ArrayLike, num_nodes: int) -> np.ndarray:
+    given = np.array(ids, dtype=object) if isinstance(ids, list | tuple) else as_array(ids, "ids")
+    text = given.astype(np.dtypes.StringDType())
+    require_length(text, num_nodes, "ids", "node")
+    _require_distinct(text.tolist(), "id")
+    text.flags.writeable = False
+    return text
+
+
+def _checked_categories(
+    categories: Mapping[str, Sequence[str]], features: np.ndarray, names: tuple[str, ...]
+) -> dict[str, tuple[str, ...]]:
+    for name, values in categories.items():
+        if name not in names:
+            raise InputError(f"categories names {name!r}, which is not in feature_names.")
+        codes = features[:, names.index(name)]
+        if not np.isin(codes[~np.isnan(codes)], np.arange(len(values))).all():
+            raise InputError(f"The categorical feature {name!r} must hold codes from 0 to {len(values) - 1}, or NaN.")
+    return {name: tuple(map(str, values)) for name, values in categories.items()}
+
+
+def _require_distinct(values: Sequence[str], what: str) -> None:
+    if len(set(values)) < len(values):
+        value, count = Counter(values).most_common(1)[0]
+        raise InputError(f"The {what} {value!r} is repeated: it occurs {count} times.")

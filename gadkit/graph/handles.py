@@ -1,0 +1,34 @@
+"""Tensors that stand for a relation's structure, since registered ops accept only tensors and scalars.
+
+An op looks the structure up when it runs, so plans built on demand stay out of `torch.compile`'s sight.
+"""
+
+import itertools
+import weakref
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.graph.adjacency import Adjacency
+from gadkit.graph.cliques import Cliques
+
+Structure: TypeAlias = Adjacency | Cliques
+
+_numbers = itertools.count()
+_structures: dict[int, Structure] = {}
+
+
+def handle_for(structure: Structure) -> Tensor:
+    """The structure lives as long as the handle's memory, which autograd keeps until the backward pass."""
+    number = next(_numbers)
+    memory = np.array([number])
+    _structures[number] = structure
+    weakref.finalize(memory, _structures.pop, number)
+    with torch.inference_mode(False):
+        return torch.from_numpy(memory)
+
+
+def structure_of(handle: Tensor) -> Structure:
+    return _structures[int(handle)]

@@ -1,0 +1,138 @@
+"""One kind of link between the nodes of a graph."""
+
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from typing import Any
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph.adjacency import Adjacency
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.handles import Structure, handle_for
+
+EXPLICIT_NEIGHBOURS = 64
+
+
+class Relation:
+    """Immutable links, usually built by `Graph`. Ops gather into each node from its neighbours.
+
+    An *entry* is one neighbour of one node, so an undirected edge is two. Edge values follow `edge_index`.
+    """
+
+    def __init__(self, structure: Structure, sides: "tuple[Relation, Relation] | None" = None) -> None:
+        self.structure = structure
+        self.handle = handle_for(structure)
+        self.num_nodes = structure.num_nodes
+        self.device = structure.device
+        self.shared_key = isinstance(structure, Cliques)
+        self._sides = sides
+
+    @classmethod
+    def from_rows(cls, offsets: Tensor, columns: Tensor, weights: Tensor | None = None) -> "Relation":
+        """A sampler's choice, taken as it is: node v reads from `columns[offsets[v]:offsets[v + 1]]`."""
+        if offsets[0] != 0 or offsets[-1] != len(columns) or (offsets.diff() < 0).any():
+            raise InputError(f"offsets must rise from 0 to {len(columns)}, the number of columns.")
+        if len(columns) and (columns.min() < 0 or columns.max() >= len(offsets) - 1):
+            raise InputError(f"columns are out of range for {len(offsets) - 1} nodes.")
+        if weights is not None and weights.shape != columns.shape:
+            raise InputError(f"weights must have shape {tuple(columns.shape)}, got {tuple(weights.shape)}.")
+        weights = None if weights is None else weights.detach().float().contiguous()
+        return cls(Adjacency(offsets.long().contiguous(), columns.int().contiguous(), weights))
+
+    @property
+    def directed(self) -> bool:
+        return self._sides is not None
+
+    @property
+    def incoming(self) -> "Relation":
+        """Each node reads from the sources of the edges that end at it."""
+        return self._sides[0] if self._sides else self
+
+    @property
+    def outgoing(self) -> "Relation":
+        """Each node reads from the targets of the edges that start at it."""
+        return self._sides[1] if self._sides else self
+
+    @property
+    def num_entries(self) -> int:
+        return self.structure.num_entries
+
+    @property
+    def num_edges(self) -> int:
+        """Distinct pairs; for one side of a directed relation, its edges."""
+        return self.num_entries // 2 if self.structure.symmetric else self.num_entries
+
+    @property
+    def degree(self) -> Tensor:
+        """(N,) float32 number of neighbours, or their total weight."""
+        return self.structure.degree
+
+    @property
+    def weights(self) -> Tensor | None:
+        return self.structure.weights
+
+    @property
+    def adjacency(self) -> Adjacency:
+        """The compressed rows, for work on single edges."""
+        if isinstance(self.structure, Cliques):
+            raise InputError("A shared-key relation stores no single edges; call .explicit() on it first.")
+        return self.structure
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """(2, entries) int64 sources and targets, ordered by target."""
+        return torch.stack([self.adjacency.columns, self.adjacency.rows]).long()
+
+    def neighbours(self, node: int) -> Tensor:
+        return self.structure.neighbours(node)
+
+    def explicit(self, limit: int = EXPLICIT_NEIGHBOURS, seed: int = 0) -> "Relation":
+        """Shared keys as edges, sampled symmetrically down to `limit` per node. Other relations stay as they are."""
+        return Relation(self.structure.explicit(limit, seed)) if isinstance(self.structure, Cliques) else self
+
+    def capped(self, limit: int, seed: int = 0) -> "Relation":
+        """At most `limit` random neighbours per node. Shared keys stay whole: their cost is linear already."""
+        return self if self.shared_key else Relation(self.adjacency.capped(limit, seed))
+
+    def keep(self, mask: Tensor) -> "Relation":
+        """Only the entries where `mask` is true."""
+        return Relation(self.adjacency.keep(mask))
+
+    def with_self_loops(self) -> "Relation":
+        """With each node among its own neighbours, for work on single edges. Other ops take `self_loops=True`."""
+        matrix = self.adjacency.to_scipy()
+        looped = matrix.maximum(sp.eye_array(self.num_nodes, dtype=matrix.dtype, format="csr"))
+        return Relation(Adjacency.from_scipy(looped, self.structure.symmetric).to(self.device))
+
+    def subgraph(self, nodes: Tensor) -> "Relation":
+        """The links among `nodes`, renumbered in the order given."""
+        sides = self._sides and (self.incoming.subgraph(nodes), self.outgoing.subgraph(nodes))
+        return Relation(self.structure.subgraph(nodes), sides)
+
+    def to(self, device: torch.device | str) -> "Relation":
+        device = torch.empty(0, device=device).device
+        if device == self.device:
+            return self
+        return Relation(self.structure.to(device), self._sides and (self.incoming.to(device), self.outgoing.to(device)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A handle means nothing in a copy or in another process.
+        return Relation, (self.structure, self._sides)
+
+    def __repr__(self) -> str:
+        traits = {"shared key": self.shared_key, "directed": self.directed, "weighted": self.weights is not None}
+        described = "".join(f", {trait}" for trait, present in traits.items() if present)
+        return f"Relation({self.num_nodes:,} nodes, {self.num_edges:,} edges{described})"
+
+
+def union(relations: Iterable[Relation], seed: int = 0) -> Relation:
+    """Each linked pair once, with its largest weight. Among several relations, shared keys become `explicit()`."""
+    first, *others = relations
+    if not others:
+        return first
+    parts = [relation.explicit(seed=seed).adjacency for relation in (first, *others)]
+    merged = reduce(lambda left, right: left.maximum(right), (part.to_scipy() for part in parts))
+    return Relation(Adjacency.from_scipy(merged, all(part.symmetric for part in parts)).to(first.device))
