@@ -5,7 +5,7 @@ An op looks the structure up when it runs, so plans built on demand stay out of 
 
 import itertools
 import weakref
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import torch
@@ -32,3 +32,8 @@ def handle_for(structure: Structure) -> Tensor:
 
 def structure_of(handle: Tensor) -> Structure:
     return _structures[int(handle)]
+
+
+def adjacency_of(handle: Tensor) -> Adjacency:
+    """For ops on single edges, whose public functions have refused shared keys already."""
+    return cast(Adjacency, structure_of(handle))

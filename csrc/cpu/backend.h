@@ -1,0 +1,142 @@
+// The CPU back end, compiled once per instruction set into its own namespace.
+// A thread owns whole rows and holds a tile of their columns in vector registers.
+#pragma once
+#include "../call.h"
+
+#define GADKIT_INLINE inline __attribute__((always_inline))
+#define GADKIT_UNROLL _Pragma("GCC unroll 16")
+
+#include "../pack.h"
+
+namespace gadkit::GADKIT_BACKEND {
+
+#if defined(__AVX512F__)
+constexpr int kVectorFloats = 16;
+#elif defined(__AVX2__)
+constexpr int kVectorFloats = 8;
+#else
+constexpr int kVectorFloats = 4;
+#endif
+
+// Calls body(i) for every i below count, in any order. A thread takes `grain` of them at a time.
+template <class Body>
+void for_each(const Call& call, int64_t count, const Body& shared, int64_t grain = 64) {
+  // Few, long turns keep the shared counter from costing more than short rows do.
+  grain = larger(grain, count / (call.threads * 64));
+#pragma omp parallel num_threads(call.threads) if (count > grain)
+  {
+    // A private copy cannot be aliased by stores, so its members stay in registers.
+    const Body body = shared;
+#pragma omp for schedule(dynamic, 1) nowait
+    for (int64_t first = 0; first < count; first += grain)
+      for (int64_t i = first, last = smaller(first + grain, count); i < last; ++i) body(i);
+  }
+}
+
+// How many bodies run at once, for kernels that keep scratch memory per worker.
+inline int64_t workers(const Call& call) { return call.threads; }
+
+template <class Element, int N>
+struct VectorOf {
+  typedef Element Type __attribute__((vector_size(N * sizeof(Element))));
+};
+
+// Two runs of kHalf columns, which overlap as needed to cover any width from kHalf to 2 kHalf without masks.
+template <int kHalf>
+struct Tile {
+  static constexpr int kFloats = kHalf < kVectorFloats ? kHalf : kVectorFloats;
+  static constexpr int kPerHalf = kHalf / kFloats;
+  using Floats = typename VectorOf<float, kFloats>::Type;
+  using Words = typename VectorOf<uint32_t, kFloats>::Type;
+  using Halves = typename VectorOf<uint16_t, kFloats>::Type;
+  using Lane = Tile;
+  using Values = Pack<Floats, 2 * kPerHalf>;
+  // Narrow tiles take neighbours in turns on two sums, or each addition would wait for the one before.
+  static constexpr int kChains = kPerHalf <= 2 ? 2 : 1;
+  static constexpr int kInFlight = kChains;
+
+  int64_t first, second;
+
+  GADKIT_INLINE int64_t count() const { return 1; }
+  GADKIT_INLINE Tile at(int64_t) const { return *this; }
+  GADKIT_INLINE bool leads() const { return first == 0; }
+
+  template <class T>
+  GADKIT_INLINE Values load(const T* row) const {
+    Values values;
+    GADKIT_UNROLL for (int i = 0; i < Values::kParts; ++i) values.part[i] = read(row + column(i));
+    return values;
+  }
+
+  template <class T>
+  GADKIT_INLINE void store(T* row, const Values& values) const {
+    GADKIT_UNROLL for (int i = 0; i < Values::kParts; ++i) write(row + column(i), values.part[i]);
+  }
+
+  template <class T>
+  GADKIT_INLINE void prefetch(const T* row) const {
+    GADKIT_UNROLL for (int i = 0; i < 2 * kHalf; i += 64 / sizeof(T)) __builtin_prefetch(row + first + i);
+  }
+
+ private:
+  GADKIT_INLINE int64_t column(int i) const { return (i < kPerHalf ? first : second) + i % kPerHalf * kFloats; }
+
+  GADKIT_INLINE static Floats read(const float* at) {
+    Floats floats;
+    __builtin_memcpy(&floats, at, sizeof floats);
+    return floats;
+  }
+  GADKIT_INLINE static Floats read(const BFloat16* at) {
+    Words words;
+    GADKIT_UNROLL for (int i = 0; i < kFloats; ++i) words[i] = at[i].bits;
+    return Floats(words << 16);
+  }
+  GADKIT_INLINE static void write(float* at, Floats floats) { __builtin_memcpy(at, &floats, sizeof floats); }
+  GADKIT_INLINE static void write(BFloat16* at, Floats floats) {
+    const Halves halves = __builtin_convertvector(round_to_bfloat16(Words(floats)) >> 16, Halves);
+    __builtin_memcpy(at, &halves, sizeof halves);
+  }
+};
+
+template <int kHalf, class Body>
+void with_tile(int64_t first, int64_t columns, Body body) {
+  if constexpr (kHalf > 1)
+    if (columns <= kHalf) return with_tile<kHalf / 2>(first, columns, body);
+  body(Tile<kHalf>{first, first + columns - kHalf});
+}
+
+// Calls body(lanes) until every column is covered: here, once per tile. kState is how many values a reduction keeps
+// in registers per column; eight vectors in all fit every instruction set.
+template <class T, int kState, class Body>
+void with_lanes(int64_t width, Body body) {
+  constexpr int kHalf = kVectorFloats * (kState == 1 ? 4 : 2);
+  for (int64_t first = 0; first < width; first += 2 * kHalf)
+    with_tile<kHalf>(first, smaller<int64_t>(2 * kHalf, width - first), body);
+}
+
+GADKIT_INLINE float to_float(float value) { return value; }
+GADKIT_INLINE float to_float(BFloat16 value) { return Tile<1>{0, 0}.load(&value).part[0][0]; }
+
+template <class T>
+GADKIT_INLINE float dot(const T* left, const T* right, int64_t width) {
+  using Lane = Tile<kVectorFloats>;
+  typename Lane::Values sums{};
+  int64_t i = 0;
+  for (; i + 2 * kVectorFloats <= width; i += 2 * kVectorFloats) {
+    const Lane lane{i, i + kVectorFloats};
+    sums += lane.load(left) * lane.load(right);
+  }
+  auto parts = sums.part[0] + sums.part[1];
+  if (i + kVectorFloats <= width) {
+    const Lane lane{i, i};
+    parts += (lane.load(left) * lane.load(right)).part[0];
+    i += kVectorFloats;
+  }
+  GADKIT_UNROLL for (int step = kVectorFloats / 2; step; step /= 2)
+    GADKIT_UNROLL for (int k = 0; k < step; ++k) parts[k] += parts[k + step];
+  float sum = parts[0];
+  for (; i < width; ++i) sum += to_float(left[i]) * to_float(right[i]);
+  return sum;
+}
+
+}  // namespace gadkit::GADKIT_BACKEND

@@ -1,0 +1,192 @@
+// The one walk over a relation, for every back end. A policy says what is reduced and what is done with the result:
+//
+//   template <class T, class Lane> struct Policy {
+//     struct State; struct Item;              // State{} is the empty reduction
+//     const T* x; int64_t width;              // the rows that are gathered
+//     explicit Policy(const Call&);
+//     Item fetch(Lane, int64_t node, int64_t entry) const;
+//     void add(State&, const Item&) const;
+//     void merge(State&, const State&) const;
+//     void finish(Lane, int64_t row, bool has_neighbours, const State&) const;
+//   };
+//
+// Long rows are cut into pieces, which meet in a fixed order. Nothing is atomic, so every run gives the same bits.
+#pragma once
+#include "backend.h"
+
+namespace gadkit::GADKIT_BACKEND {
+
+constexpr int kKeyPiece = 16;       // KEY_PIECE in gadkit/graph/cliques.py
+constexpr int kPrefetchAhead = 16;  // entries
+
+// Row r is columns[begins[r]:ends[r]]: a node's neighbours or, for shared keys, a clique's members.
+struct Rows {
+  const int64_t *begins, *ends;
+  const int32_t *columns, *order;
+  const int64_t *long_rows, *first_pieces, *pieces;
+  int64_t count, entries, long_count, piece_count, limit;
+
+  explicit Rows(const Call& call)
+      : begins(call.pointer<int64_t>("begins")),
+        ends(call.pointer<int64_t>("ends")),
+        columns(call.pointer<int32_t>("columns")),
+        order(call.pointer<int32_t>("order")),
+        long_rows(call.pointer<int64_t>("long_rows")),
+        first_pieces(call.pointer<int64_t>("first_pieces")),
+        pieces(call.pointer<int64_t>("pieces")),
+        count(call.length("begins")),
+        entries(call.length("columns")),
+        long_count(call.length("long_rows")),
+        piece_count(call.length("pieces")),
+        limit(call.integer("limit")) {}
+};
+
+// A task is a piece of a long row or, after all the pieces, a whole row.
+struct Task {
+  int64_t begin, end, row;  // row is -1 for a piece
+
+  GADKIT_INLINE Task(const Rows& rows, int64_t index) {
+    if (index < rows.piece_count) {
+      begin = rows.pieces[2 * index], end = rows.pieces[2 * index + 1], row = -1;
+    } else {
+      row = rows.order ? rows.order[index - rows.piece_count] : index - rows.piece_count;
+      begin = rows.begins[row], end = rows.ends[row];
+    }
+  }
+};
+
+template <class Policy, int kState, class Lanes>
+struct Walk {
+  using State = typename Policy::State;
+  using Lane = typename Lanes::Lane;
+
+  Rows rows;
+  Policy policy;
+  Lanes lanes;
+  State* partial;  // per piece and lane
+  State* others;   // shared keys: per piece and lane, the reduction of the clique's other pieces
+
+  GADKIT_INLINE int64_t slot(int64_t piece, int64_t lane) const { return piece * lanes.count() + lane; }
+
+  GADKIT_INLINE typename Policy::Item fetch(Lane lane, int64_t entry) const {
+    lane.prefetch(policy.x + rows.columns[smaller(entry + kPrefetchAhead, rows.entries - 1)] * policy.width);
+    return policy.fetch(lane, rows.columns[entry], entry);
+  }
+
+  GADKIT_INLINE State reduce(Lane lane, int64_t entry, int64_t end) const {
+    constexpr int kChains = kState == 1 ? Lane::kChains : 1;
+    constexpr int kInFlight = kState == 1 ? Lane::kInFlight : (Lane::kInFlight + 1) / 2;
+    State state{}, alternate{};
+    for (; entry + kInFlight <= end; entry += kInFlight) {
+      typename Policy::Item items[kInFlight];
+      GADKIT_UNROLL for (int i = 0; i < kInFlight; ++i) items[i] = fetch(lane, entry + i);
+      GADKIT_UNROLL for (int i = 0; i < kInFlight; ++i) policy.add(i % kChains ? alternate : state, items[i]);
+    }
+    if constexpr (kInFlight > 1)
+      for (; entry < end; ++entry) policy.add(state, fetch(lane, entry));
+    if constexpr (kChains > 1) policy.merge(state, alternate);
+    return state;
+  }
+
+  // Finishes a short row, or leaves a piece's reduction in `partial`.
+  GADKIT_INLINE void gather(int64_t index, int64_t lane) const {
+    const Task task(rows, index);
+    if (task.end - task.begin > rows.limit) return;
+    const State state = reduce(lanes.at(lane), task.begin, task.end);
+    if (task.row < 0)
+      partial[slot(index, lane)] = state;
+    else
+      policy.finish(lanes.at(lane), task.row, task.end > task.begin, state);
+  }
+
+  GADKIT_INLINE void finish_long_row(int64_t index, int64_t lane) const {
+    State state{};
+    for (int64_t piece = rows.first_pieces[index]; piece < rows.first_pieces[index + 1]; ++piece)
+      policy.merge(state, partial[slot(piece, lane)]);
+    policy.finish(lanes.at(lane), rows.long_rows[index], true, state);
+  }
+
+  // For shared keys, "all but me" is what comes before merged with what comes after. Subtracting from a total instead
+  // would lose small values beside a huge one, and would not serve a maximum.
+  GADKIT_INLINE void exchange_pieces(int64_t index, int64_t lane) const {
+    const int64_t first = rows.first_pieces[index], last = rows.first_pieces[index + 1];
+    State after{}, before{};
+    for (int64_t piece = last - 1; piece >= first; --piece) {
+      others[slot(piece, lane)] = after;
+      policy.merge(after, partial[slot(piece, lane)]);
+    }
+    for (int64_t piece = first; piece < last; ++piece) {
+      policy.merge(others[slot(piece, lane)], before);
+      policy.merge(before, partial[slot(piece, lane)]);
+    }
+  }
+
+  GADKIT_INLINE void finish_members(int64_t index, int64_t lane) const {
+    const Task task(rows, index);
+    if (task.end - task.begin > kKeyPiece) return;
+    const int size = int(task.end - task.begin);
+    State after[kKeyPiece], running{};
+    for (int i = size - 1; i >= 0; --i) {
+      after[i] = running;
+      policy.add(running, fetch(lanes.at(lane), task.begin + i));
+    }
+    running = task.row < 0 ? others[slot(index, lane)] : State{};
+    for (int i = 0; i < size; ++i) {
+      const int64_t node = rows.columns[task.begin + i];
+      policy.merge(after[i], running);
+      policy.finish(lanes.at(lane), node, task.row < 0 || size > 1, after[i]);
+      policy.add(running, policy.fetch(lanes.at(lane), node, task.begin + i));
+    }
+  }
+};
+
+enum class Phase { kGather, kFinishLongRow, kExchangePieces, kFinishMembers };
+
+// Thread t does lane t % lanes of task t / lanes.
+template <Phase kPhase, class Walker>
+struct Threads {
+  Walker walk;
+
+  GADKIT_INLINE void operator()(int64_t thread) const {
+    const int64_t index = thread / walk.lanes.count(), lane = thread % walk.lanes.count();
+    if constexpr (kPhase == Phase::kGather) walk.gather(index, lane);
+    if constexpr (kPhase == Phase::kFinishLongRow) walk.finish_long_row(index, lane);
+    if constexpr (kPhase == Phase::kExchangePieces) walk.exchange_pieces(index, lane);
+    if constexpr (kPhase == Phase::kFinishMembers) walk.finish_members(index, lane);
+  }
+};
+
+template <Phase kPhase, class Walker>
+void run_phase(const Call& call, const Walker& walk, int64_t tasks) {
+  if (tasks) for_each(call, tasks * walk.lanes.count(), Threads<kPhase, Walker>{walk});
+}
+
+template <class Policy, int kState, class Lanes>
+void walk_rows(const Call& call, Lanes lanes) {
+  using State = typename Policy::State;
+  const Rows rows(call);
+  const bool shared_key = call.integer("shared_key");
+  const int64_t slots = rows.piece_count * lanes.count();
+  State* states = call.scratch<State>(shared_key ? 2 * slots : slots);
+  const Walk<Policy, kState, Lanes> walk{rows, Policy(call), lanes, states, states + slots};
+
+  run_phase<Phase::kGather>(call, walk, rows.piece_count + (shared_key ? 0 : rows.count));
+  if (!shared_key) return run_phase<Phase::kFinishLongRow>(call, walk, rows.long_count);
+  if (rows.limit != kKeyPiece) fail("cliques were cut into pieces of the wrong length");
+  run_phase<Phase::kExchangePieces>(call, walk, rows.long_count);
+  run_phase<Phase::kFinishMembers>(call, walk, rows.piece_count + rows.count);
+}
+
+// Runs a policy over the argument "x" of the given "width", in its element type. Its state has kState values
+// per column.
+template <template <class, class> class Policy, int kState>
+void traverse(const Call& call) {
+  with_element_type(call, "x", [&](auto element) {
+    using T = decltype(element);
+    with_lanes<T, kState>(call.integer("width"), [&](auto lanes) {
+      walk_rows<Policy<T, typename decltype(lanes)::Lane>, kState>(call, lanes);
+    });
+  });
+}
+
+}  // namespace gadkit::GADKIT_BACKEND

@@ -1,0 +1,21 @@
+"""Differentiable operations over a relation, on gadkit's compiled kernels."""
+
+from gadkit.ops.grouped_mean import grouped_mean
+from gadkit.ops.laplacian_polynomial import chebyshev_polynomial, laplacian_polynomial
+from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
+from gadkit.ops.neighbour_std import neighbour_std
+from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
+from gadkit.ops.weighted_sum import edge_dot, weighted_sum
+
+__all__ = [
+    "chebyshev_polynomial",
+    "edge_dot",
+    "grouped_mean",
+    "laplacian_polynomial",
+    "neighbour_max",
+    "neighbour_mean",
+    "neighbour_min",
+    "neighbour_std",
+    "neighbour_sum",
+    "weighted_sum",
+]

@@ -1,0 +1,125 @@
+"""Chooses where a kernel runs, and hands it pointers, sizes and a stream."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from gadkit.errors import BackendError, InputError
+
+try:
+    # After torch, so that both use torch's OpenMP threads.
+    import gadkit._C as extension
+except ImportError as error:
+    raise BackendError(
+        f"gadkit's compiled extension cannot be loaded ({error}). Install it with `pip install .`, and run Python "
+        "outside the checkout unless the install was editable."
+    ) from error
+
+# In the order of Type in csrc/call.h.
+_TYPE_CODES = {torch.float32: 0, torch.bfloat16: 1, torch.int32: 2, torch.int64: 3, torch.uint8: 4}
+_HUGE_PAGES_FROM = 4 << 20  # bytes
+
+
+@cache
+def cpu_backends() -> tuple[str, ...]:
+    """What can run on CPU tensors here, fastest first. The last runs the CUDA bodies thread by thread."""
+    return (*extension.instruction_sets(), "cuda_on_host")
+
+
+def cpu_backend() -> str:
+    name = os.environ.get("GADKIT_CPU_BACKEND") or cpu_backends()[0]
+    if name not in cpu_backends():
+        raise BackendError(f"GADKIT_CPU_BACKEND={name} cannot run here; choose from {', '.join(cpu_backends())}.")
+    return name
+
+
+@cache
+def cuda_problem(index: int = 0) -> str | None:
+    """Why the kernels cannot run on a GPU, with the remedy; None if they can."""
+    if torch.version.cuda is None:
+        return "this torch is a CPU-only build. Install a CUDA build of torch, or use the CPU."
+    if index >= torch.cuda.device_count():
+        return f"torch sees {torch.cuda.device_count()} GPUs. Check the driver and CUDA_VISIBLE_DEVICES, or use the CPU."
+    if not extension.cuda_version:
+        return "gadkit was built without CUDA. Reinstall it on Linux, with GADKIT_CPU_ONLY unset and --no-cache-dir."
+    with torch.cuda.device(index):
+        problem = extension.cuda_problem(index)
+    return problem and (
+        f"{problem}. gadkit was built with CUDA {extension.cuda_version} for {extension.cuda_architectures}. "
+        "Update the driver, or reinstall gadkit with an nvcc on PATH that suits it and CUDAARCHS set for this card."
+    )
+
+
+def usable_device(name: torch.device | str) -> torch.device:
+    """The device, once it is known to work."""
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise InputError(f"Unknown device {name!r}; expected cpu, cuda or cuda:N.") from error
+    if device.type == "cuda" and (problem := cuda_problem(device.index or 0)):
+        raise BackendError(f"Cannot run on {device}: {problem}")
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise BackendError(f"Cannot run on {device}: this torch does not support it. Use cpu or cuda.") from error
+
+
+def describe() -> dict[str, str]:
+    built_for = f"{extension.cuda_architectures} (CUDA {extension.cuda_version})".replace(";", ", ")
+    problem = cuda_problem()
+    return {
+        "CPU back end": cpu_backend(),
+        "Vector instruction sets": ", ".join(extension.instruction_sets()),
+        "Threads": str(torch.get_num_threads()) if extension.openmp else "1 (built without OpenMP)",
+        "CUDA architectures": built_for if extension.cuda_version else "none (CPU-only build)",
+        "CUDA back end": f"unavailable: {problem}" if problem else torch.cuda.get_device_name(),
+    }
+
+
+def empty(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+    """Memory for a kernel's output."""
+    tensor = like.new_empty(shape, dtype=dtype)
+    if tensor.is_cpu and tensor.nbytes >= _HUGE_PAGES_FROM:
+        extension.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def packed(tensor: Tensor) -> Tensor:
+    """Contiguous and aligned for 16-byte loads. A gradient or a slice is often neither."""
+    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
+        return tensor
+    return empty(tensor, *tensor.shape).copy_(tensor)
+
+
+def launch(kernel: str, device: torch.device, **arguments: Tensor | Sequence[Tensor] | float | None) -> None:
+    """Run csrc/kernels/`kernel`.cpp. Tensors are `packed`, except where the kernel asks for their row stride."""
+
+    def view(tensor: Tensor) -> tuple[int, int, int, int]:
+        if tensor.device != device:
+            raise InputError(f"All tensors must be on one device, got {tensor.device} and {device}.")
+        return tensor.data_ptr(), _TYPE_CODES[tensor.dtype], tensor.shape[0], tensor.stride(0)
+
+    values: dict[str, object] = {}
+    for name, value in arguments.items():
+        if isinstance(value, Tensor):
+            values[name] = [view(value)]
+        else:
+            values[name] = value if isinstance(value, int | float) else [view(tensor) for tensor in value or ()]
+
+    scratch = []
+
+    def allocate(size: int) -> int:
+        scratch.append(empty(torch.empty(0, dtype=torch.uint8, device=device), size))
+        return scratch[-1].data_ptr()
+
+    with ExitStack() as stack:
+        backend, stream = cpu_backend(), 0
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(usable_device(device)))
+            extension.select_cuda_device(device.index)
+            backend, stream = "cuda", torch.cuda.current_stream().cuda_stream
+        extension.launch(backend, kernel, values, torch.get_num_threads(), stream, allocate)

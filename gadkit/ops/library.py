@@ -1,0 +1,51 @@
+"""What every op shares: registration with torch.library, and the checks on its arguments."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph import Relation
+
+# `torch.library.custom_op` would import torch._dynamo, which takes about a second.
+_library = torch.library.Library("gadkit", "DEF")
+
+
+def define(
+    schema: str,
+    kernel: Callable[..., Any],
+    shapes: Callable[..., Any],
+    remember: Callable[..., None] | None = None,
+    gradient: Callable[..., Any] | None = None,
+) -> Callable[..., Any]:
+    """Register `torch.ops.gadkit.<name>`: its kernel, its output shapes and, if it has one, its gradient."""
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    for key in ("CPU", "CUDA"):
+        _library.impl(name, kernel, key)
+    torch.library.register_fake(f"gadkit::{name}", shapes, lib=_library)
+    if gradient is not None:
+        torch.library.register_autograd(f"gadkit::{name}", gradient, setup_context=remember, lib=_library)
+    return getattr(torch.ops.gadkit, name).default
+
+
+def check_node_values(relation: Relation, x: Tensor, name: str = "x") -> None:
+    if not isinstance(relation, Relation):
+        raise InputError(f"relation must be one of graph.relations, got {type(relation).__name__}.")
+    if not isinstance(x, Tensor) or not x.is_floating_point():
+        raise InputError(f"{name} must be a floating-point tensor, got {getattr(x, 'dtype', type(x).__name__)}.")
+    if x.dim() != 2 or x.shape[0] != relation.num_nodes:
+        raise InputError(f"{name} must have shape ({relation.num_nodes}, width), a row per node; got {tuple(x.shape)}.")
+    if x.device != relation.device:
+        raise InputError(f"{name} is on {x.device} but the relation is on {relation.device}; use graph.to(device).")
+
+
+def has_kernel(x: Tensor) -> bool:
+    """Whether the compiled kernels serve x. Float64 and other devices take the plain-torch definitions."""
+    return (x.is_cpu or x.is_cuda) and x.dtype != torch.float64
+
+
+def for_kernel(x: Tensor) -> Tensor:
+    """Float16 is computed in float32."""
+    return x if x.dtype == torch.bfloat16 else x.float()

@@ -1,0 +1,66 @@
+"""The largest and smallest value among neighbours. Weights play no part, and tied neighbours share the gradient."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gadkit.graph import Relation
+from gadkit.graph.handles import Structure, structure_of
+from gadkit.ops import reference
+from gadkit.ops.backend import empty, packed
+from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.traversal import traverse
+
+
+def neighbour_max(relation: Relation, x: Tensor) -> Tensor:
+    """(N, F): each column's largest value among a node's neighbours; zeros if it has none."""
+    return _signed_extreme(relation, x, 1)
+
+
+def neighbour_min(relation: Relation, x: Tensor) -> Tensor:
+    """(N, F): each column's smallest value among a node's neighbours; zeros if it has none."""
+    return _signed_extreme(relation, x, -1)
+
+
+def _signed_extreme(relation: Relation, x: Tensor, sign: int) -> Tensor:
+    check_node_values(relation, x)
+    if not has_kernel(x):
+        return reference.neighbour_extreme(relation, x, sign)
+    return _extreme(relation.handle, for_kernel(x), sign).to(x.dtype)
+
+
+def _run(
+    structure: Structure, x: Tensor, sign: int, payload: Tensor | None = None, tied: Tensor | None = None
+) -> Tensor:
+    out = empty(x, *x.shape)
+    traverse("extreme", structure, packed(x), sign=sign, payload=payload, out=out, tied=tied)
+    return out
+
+
+def _share_gradient(handle: Tensor, x: Tensor, gradient: Tensor, sign: int) -> Tensor:
+    structure, tied = structure_of(handle), empty(x, *x.shape, dtype=torch.float32)
+    out = _run(structure, x, sign, tied=tied)
+    shares = packed(gradient / tied.clamp_(min=1))
+    # A reader's maximum is never below x[u], so those who took it from u are the ones with the smallest maximum.
+    smallest = _run(structure.transposed, out, -sign, shares, tied)
+    return tied.masked_fill_(smallest != x, 0).to(x.dtype)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    handle, x, ctx.sign = inputs
+    ctx.save_for_backward(handle, x)
+
+
+_extreme = define(
+    "neighbour_extreme(Tensor relation, Tensor x, int sign) -> Tensor",
+    lambda handle, x, sign: _run(structure_of(handle), x, sign),
+    lambda handle, x, sign: x.new_empty(x.shape),
+    _remember,
+    lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient, ctx.sign), None),
+)
+_backward = define(
+    "neighbour_extreme_backward(Tensor relation, Tensor x, Tensor gradient, int sign) -> Tensor",
+    _share_gradient,
+    lambda handle, x, gradient, sign: x.new_empty(x.shape),
+)

@@ -1,0 +1,60 @@
+"""The standard deviation among neighbours."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gadkit.graph import Relation
+from gadkit.graph.handles import Structure, structure_of
+from gadkit.ops import reference
+from gadkit.ops.backend import empty, packed
+from gadkit.ops.combine import combine, degree_power
+from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.traversal import traverse
+
+
+def neighbour_std(relation: Relation, x: Tensor) -> Tensor:
+    """(N, F): the root of the neighbours' weighted squared deviations over the degree, which is floored at 1.
+
+    Where it is zero, so is its gradient.
+    """
+    check_node_values(relation, x)
+    if not has_kernel(x):
+        return reference.neighbour_std(relation, x)
+    return _std(relation.handle, for_kernel(x)).to(x.dtype)
+
+
+def _run(structure: Structure, x: Tensor, mean: Tensor | None = None) -> Tensor:
+    squares = empty(x, *x.shape, dtype=torch.float32)
+    traverse("spread", structure, packed(x), weights=structure.weights, mean=mean, squares=squares)
+    return squares.mul_(degree_power(structure, -1, False)[:, None]).sqrt_()
+
+
+def _spread_gradient(handle: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
+    """d std[v] / d x[u] = w (x[u] - mean[v]) / (degree[v] std[v])."""
+    structure, mean = structure_of(handle), empty(x, *x.shape, dtype=torch.float32)
+    std = _run(structure, x, mean)
+    slopes = packed(torch.where(std > 0, gradient / std, 0) * degree_power(structure, -1, False)[:, None])
+    # The two sums below cancel unless the values are centred first.
+    centre, readers = x.float().nanmedian(0).values, structure.transposed
+    weighted_means = combine(readers, (mean - centre).mul_(slopes), readers.weights)
+    return combine(readers, slopes, readers.weights).mul_(x - centre).sub_(weighted_means).to(x.dtype)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs)
+
+
+_std = define(
+    "neighbour_std(Tensor relation, Tensor x) -> Tensor",
+    lambda handle, x: _run(structure_of(handle), x).to(x.dtype),
+    lambda handle, x: x.new_empty(x.shape),
+    _remember,
+    lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient)),
+)
+_backward = define(
+    "neighbour_std_backward(Tensor relation, Tensor x, Tensor gradient) -> Tensor",
+    _spread_gradient,
+    lambda handle, x, gradient: x.new_empty(x.shape),
+)

@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from gadkit.ops.backend import cpu_backends
+
+settings.register_profile(
+    "quick",
+    max_examples=20,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+GPU = ["cuda"] if torch.cuda.is_available() else []
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def data():
+    """The folder of public graphs."""
+    if not os.environ.get("GADKIT_TEST_DATA"):
+        pytest.skip("GADKIT_TEST_DATA is not set")
+    return Path(os.environ["GADKIT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(params=["cpu", *GPU])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=[*cpu_backends(), *GPU])
+def backend(request, monkeypatch):
+    """Selects each back end that runs here in turn, and gives the device for its tensors."""
+    if request.param == "cuda":
+        return "cuda"
+    monkeypatch.setenv("GADKIT_CPU_BACKEND", request.param)
+    return "cpu"
