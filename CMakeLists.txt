@@ -48,8 +48,8 @@ function(add_backend name headers suffix)
   target_link_libraries(_C PRIVATE ${name})
 endfunction()
 
-# The kernels unroll by hand; -O3 only doubles the build time. Without -fno-math-errno, sqrt is a library call.
-set(cpu_options -O2 -fno-math-errno -ffp-contract=fast)
+# Without -fno-math-errno, sqrt is a library call.
+set(cpu_options -fno-math-errno -ffp-contract=fast)
 add_backend(portable cpu cpp ${cpu_options})
 if(GADKIT_X86)
   add_backend(avx2 cpu cpp ${cpu_options} -mavx2 -mfma)

@@ -43,7 +43,9 @@ def csr(relation, values=None):
     """The relation as torch's fastest sparse tensor, with int32 indices."""
     rows = relation.adjacency
     values = torch.ones(rows.num_entries, device=DEVICE) if values is None else values
-    return torch.sparse_csr_tensor(rows.offsets.int(), rows.columns, values, (rows.num_nodes,) * 2, check_invariants=False)
+    return torch.sparse_csr_tensor(
+        rows.offsets.int(), rows.columns, values, (rows.num_nodes,) * 2, check_invariants=False
+    )
 
 
 def normalised_weights(relation):

@@ -31,7 +31,9 @@ def test_grouped_mean(race, name, width, form):
     if fits_scatter(relation, x):
         from torch_scatter import scatter_mean
 
-        forms["torch-scatter"] = lambda: scatter_mean(x.index_select(0, rows.columns), slots, 0, dim_size=nodes * GROUPS)
+        forms["torch-scatter"] = lambda: scatter_mean(
+            x.index_select(0, rows.columns), slots, 0, dim_size=nodes * GROUPS
+        )
     race("Grouped mean", f"{name} {width}", form, forms)
 
 

@@ -15,7 +15,9 @@ def peer_steps(relation, x):
     """Functions v → L v, with the normalisation cached."""
     weights = normalised_weights(relation)
     matrix = csr(relation, weights).to(x.dtype)
-    steps = {name: lambda v, product=product: v - product(v) for name, product in products(relation, weights, x).items()}
+    steps = {
+        name: lambda v, product=product: v - product(v) for name, product in products(relation, weights, x).items()
+    }
     return steps | {"torch: addmm": lambda v: torch.addmm(v, matrix, v, alpha=-1)}
 
 

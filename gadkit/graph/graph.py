@@ -72,6 +72,13 @@ class Graph:
             _origin=dict(origin or {}),
         )
 
+    @staticmethod
+    def from_tables(nodes: Any = None, edges: Any = None, **options: Any) -> "Graph":
+        """A graph from table files or data frames. `gadkit.io.tables.read_tables` describes the options."""
+        from gadkit.io.tables import read_tables
+
+        return read_tables(nodes, edges, **options).graph
+
     @property
     def relations(self) -> Mapping[str, Relation]:
         return MappingProxyType(self._relations)
@@ -112,6 +119,14 @@ class Graph:
             example = self.ids_of(torch.tensor([0]))[0]
             raise InputError(f"No node has the id {str(node_id)!r}. This graph's ids look like {example!r}.")
         return int(found[0])
+
+    def with_features(
+        self, x: ArrayLike, names: Sequence[str] | None = None, categories: Mapping[str, Sequence[str]] | None = None
+    ) -> "Graph":
+        features, names = _checked_features(x, names)
+        require_length(features[:, 0], self.num_nodes, "Each column of x", "node")
+        codes = _checked_categories(categories or {}, features, names or ())
+        return self._replace(x=torch.from_numpy(features).to(self.device), feature_names=names, _categories=codes)
 
     def with_labels(self, y: ArrayLike | None) -> "Graph":
         return self._replace(y=None if y is None else _checked_labels(y, self.num_nodes).to(self.device))

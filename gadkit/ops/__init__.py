@@ -1,13 +1,14 @@
 """Differentiable operations over a relation, on gadkit's compiled kernels."""
 
 from gadkit.ops.grouped_mean import grouped_mean
-from gadkit.ops.laplacian_polynomial import chebyshev_polynomial, laplacian_polynomial
+from gadkit.ops.laplacian_polynomial import MAX_ORDER, chebyshev_polynomial, laplacian_polynomial
 from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
 from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
 __all__ = [
+    "MAX_ORDER",
     "chebyshev_polynomial",
     "edge_dot",
     "grouped_mean",

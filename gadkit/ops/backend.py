@@ -43,7 +43,9 @@ def cuda_problem(index: int = 0) -> str | None:
     if torch.version.cuda is None:
         return "this torch is a CPU-only build. Install a CUDA build of torch, or use the CPU."
     if index >= torch.cuda.device_count():
-        return f"torch sees {torch.cuda.device_count()} GPUs. Check the driver and CUDA_VISIBLE_DEVICES, or use the CPU."
+        return (
+            f"torch sees {torch.cuda.device_count()} GPUs. Check the driver and CUDA_VISIBLE_DEVICES, or use the CPU."
+        )
     if not extension.cuda_version:
         return "gadkit was built without CUDA. Reinstall it on Linux, with GADKIT_CPU_ONLY unset and --no-cache-dir."
     with torch.cuda.device(index):

@@ -9,11 +9,11 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import adjacency_of, structure_of
-from gadkit.ops import reference
 from gadkit.ops.backend import empty, packed
 from gadkit.ops.balls import balls, needs_expansion
 from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse, traverse_rows
 
 GROUPS_PER_PASS = 4
@@ -30,7 +30,9 @@ def grouped_mean(
     check_node_values(relation, x)
     groups = torch.as_tensor(groups, device=x.device)
     if groups.is_floating_point() or groups.shape != (x.shape[0],):
-        raise InputError(f"groups must be {x.shape[0]} integers, one per node; got {tuple(groups.shape)} {groups.dtype}.")
+        raise InputError(
+            f"groups must be {x.shape[0]} integers, one per node; got {tuple(groups.shape)} {groups.dtype}."
+        )
     if num_groups < 1 or hops < 1:
         raise InputError(f"num_groups and hops must be at least 1, got {num_groups} and {hops}.")
     if self_group is not None and not 0 <= self_group < num_groups:
@@ -55,7 +57,11 @@ def _means(
     structure, x = structure_of(handle), packed(x)
     out = empty(x, len(x), hops, num_groups, x.shape[1])
     counts = empty(x, len(x), hops, num_groups, dtype=torch.int32)
-    grouping = {"groups": packed(_checked(groups, num_groups).int()), "num_groups": num_groups, "self_group": self_group}
+    grouping = {
+        "groups": packed(_checked(groups, num_groups).int()),
+        "num_groups": num_groups,
+        "self_group": self_group,
+    }
     passes = [{"first_group": first, **grouping} for first in range(0, num_groups, GROUPS_PER_PASS)]
     if needs_expansion(structure, hops):
         for nodes, hop, rows in balls(adjacency_of(handle), hops):

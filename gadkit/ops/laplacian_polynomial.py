@@ -14,10 +14,10 @@ from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import structure_of
-from gadkit.ops import reference
 from gadkit.ops.backend import empty, packed
 from gadkit.ops.combine import MAX_TERMS, cached, combine, degree_power, scale_rows, unit_diagonal
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import propagation as reference
 
 MAX_ORDER = MAX_TERMS
 
@@ -53,7 +53,10 @@ def chebyshev_polynomial(relation: Relation, x: Tensor, coefficients: ArrayLike,
 
 
 def _checked_coefficients(coefficients: ArrayLike) -> Tensor:
-    if isinstance(coefficients, list | tuple) and len({len(row) for row in coefficients if hasattr(row, "__len__")}) > 1:
+    if (
+        isinstance(coefficients, list | tuple)
+        and len({len(row) for row in coefficients if hasattr(row, "__len__")}) > 1
+    ):
         raise InputError("The rows of coefficients differ in length; pad the shorter ones with zeros.")
     bank = torch.as_tensor(coefficients, dtype=torch.float64)
     if bank.dim() != 2 or bank.numel() == 0:

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import Structure, structure_of
-from gadkit.ops import reference
 from gadkit.ops.backend import empty, packed
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse
 
 
@@ -52,15 +52,15 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(handle, x)
 
 
+_backward = define(
+    "neighbour_extreme_backward(Tensor relation, Tensor x, Tensor gradient, int sign) -> Tensor",
+    _share_gradient,
+    lambda handle, x, gradient, sign: x.new_empty(x.shape),
+)
 _extreme = define(
     "neighbour_extreme(Tensor relation, Tensor x, int sign) -> Tensor",
     lambda handle, x, sign: _run(structure_of(handle), x, sign),
     lambda handle, x, sign: x.new_empty(x.shape),
     _remember,
     lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient, ctx.sign), None),
-)
-_backward = define(
-    "neighbour_extreme_backward(Tensor relation, Tensor x, Tensor gradient, int sign) -> Tensor",
-    _share_gradient,
-    lambda handle, x, gradient, sign: x.new_empty(x.shape),
 )

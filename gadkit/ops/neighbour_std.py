@@ -7,10 +7,10 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import Structure, structure_of
-from gadkit.ops import reference
 from gadkit.ops.backend import empty, packed
 from gadkit.ops.combine import combine, degree_power
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse
 
 
@@ -46,15 +46,15 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
+_backward = define(
+    "neighbour_std_backward(Tensor relation, Tensor x, Tensor gradient) -> Tensor",
+    _spread_gradient,
+    lambda handle, x, gradient: x.new_empty(x.shape),
+)
 _std = define(
     "neighbour_std(Tensor relation, Tensor x) -> Tensor",
     lambda handle, x: _run(structure_of(handle), x).to(x.dtype),
     lambda handle, x: x.new_empty(x.shape),
     _remember,
     lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient)),
-)
-_backward = define(
-    "neighbour_std_backward(Tensor relation, Tensor x, Tensor gradient) -> Tensor",
-    _spread_gradient,
-    lambda handle, x, gradient: x.new_empty(x.shape),
 )

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import structure_of
-from gadkit.ops import reference
 from gadkit.ops.backend import packed
 from gadkit.ops.combine import combine, degree_power, scale_rows, unit_diagonal
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import propagation as reference
 
 
 def neighbour_sum(relation: Relation, x: Tensor, self_loops: bool = False) -> Tensor:

@@ -17,11 +17,13 @@ def traverse(kernel: str, structure: Structure, x: Tensor, **arguments: Any) -> 
         arguments["shared_key"] = True
     elif (x.is_cuda or cpu_backend() == "cuda_on_host") and x.nbytes < _SORT_ROWS_BELOW:
         arguments["order"] = structure.longest_first
-    traverse_rows(kernel, structure.offsets[:-1], structure.offsets[1:], structure.columns, structure.plan, x, **arguments)
+    traverse_rows(
+        kernel, structure.offsets[:-1], structure.offsets[1:], structure.columns, structure.plan, x, **arguments
+    )
 
 
 def traverse_rows(
-    kernel: str, begins: Tensor, ends: Tensor, columns: Tensor, plan: Plan, x: Tensor, **arguments: Any
+    kernel: str, begins: Tensor, ends: Tensor, columns: Tensor, plan: Plan, x: Tensor, /, **arguments: Any
 ) -> None:
     arguments = {"order": None, "shared_key": False, **plan._asdict(), **arguments}
     if x.shape[1]:

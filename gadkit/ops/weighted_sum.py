@@ -8,10 +8,10 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.handles import adjacency_of
-from gadkit.ops import reference
 from gadkit.ops.backend import empty, launch, packed
 from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import propagation as reference
 
 
 def weighted_sum(relation: Relation, x: Tensor, weights: Tensor) -> Tensor:

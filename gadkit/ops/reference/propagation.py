@@ -1,7 +1,4 @@
-"""Each op's definition in plain torch: the tests' oracle, and what float64 and devices without kernels run.
-
-They are written to be read. They list every linked pair, even of a shared key, and hold an entries × width tensor.
-"""
+"""Sums, extremes, spreads, polynomials and grouped means."""
 
 import scipy.sparse as sp
 import torch
@@ -17,7 +14,7 @@ def _entries(relation: Relation, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return sources, targets, weights[:, None]
 
 
-def _collect(targets: Tensor, messages: Tensor, num_nodes: int) -> Tensor:
+def collect(targets: Tensor, messages: Tensor, num_nodes: int) -> Tensor:
     wide = messages.to(torch.promote_types(messages.dtype, torch.float32))
     return wide.new_zeros(num_nodes, messages.shape[1]).index_add(0, targets, wide).to(messages.dtype)
 
@@ -28,7 +25,7 @@ def _floored_degree(relation: Relation, like: Tensor, self_loops: bool = False) 
 
 def neighbour_sum(relation: Relation, x: Tensor, self_loops: bool = False) -> Tensor:
     sources, targets, weights = _entries(relation, x)
-    total = _collect(targets, weights * x[sources], len(x))
+    total = collect(targets, weights * x[sources], len(x))
     return total + x if self_loops else total
 
 
@@ -47,14 +44,14 @@ def neighbour_std(relation: Relation, x: Tensor) -> Tensor:
     sources, targets, weights = _entries(relation, x)
     # Measured from one of the neighbours, equal values deviate by exactly zero.
     offsets = x[sources] - neighbour_extreme(relation, x.detach(), 1)[targets]
-    mean = _collect(targets, weights * offsets, len(x))[targets] / _collect(targets, weights, len(x))[targets]
-    variance = _collect(targets, weights * (offsets - mean) ** 2, len(x)) / _floored_degree(relation, x)
+    mean = collect(targets, weights * offsets, len(x))[targets] / collect(targets, weights, len(x))[targets]
+    variance = collect(targets, weights * (offsets - mean) ** 2, len(x)) / _floored_degree(relation, x)
     return torch.where(variance == 0, 0, torch.where(variance == 0, 1, variance).sqrt())
 
 
 def weighted_sum(relation: Relation, x: Tensor, weights: Tensor) -> Tensor:
     sources, targets = relation.edge_index
-    return _collect(targets, weights.to(x)[:, None] * x[sources], len(x))
+    return collect(targets, weights.to(x)[:, None] * x[sources], len(x))
 
 
 def edge_dot(relation: Relation, targets: Tensor, sources: Tensor) -> Tensor:
@@ -81,6 +78,6 @@ def grouped_mean(
         targets, sources = (torch.as_tensor(side, device=x.device).long() for side in within.nonzero())
         group = torch.where(sources == targets, -1 if self_group is None else self_group, groups.long()[sources])
         counted = group >= 0
-        sums = _collect((targets * num_groups + group)[counted], with_count[sources[counted]], len(x) * num_groups)
+        sums = collect((targets * num_groups + group)[counted], with_count[sources[counted]], len(x) * num_groups)
         means.append((sums[:, :-1] / sums[:, -1:].clamp(min=1)).unflatten(0, (len(x), num_groups)))
     return torch.stack(means, 1)

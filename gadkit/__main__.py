@@ -1,0 +1,3 @@
+from gadkit.cli import main
+
+main()

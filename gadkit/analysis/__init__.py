@@ -1,0 +1,1 @@
+"""The spectrum of a graph, comparisons of detectors, and the report."""

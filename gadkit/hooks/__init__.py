@@ -1,0 +1,27 @@
+"""What a plugin implements, and the registry that finds it."""
+
+from gadkit.hooks.parts import Encoder, Filter, Loss, Part, Sampler
+from gadkit.hooks.registry import Registry, register, registry
+from gadkit.hooks.settings import Between, Count, Natural, NonNegative, Positive, Probability, Share
+from gadkit.hooks.specs import hookimpl
+from gadkit.hooks.state import State
+
+__all__ = [
+    "Between",
+    "Count",
+    "Encoder",
+    "Filter",
+    "Loss",
+    "Natural",
+    "NonNegative",
+    "Part",
+    "Positive",
+    "Probability",
+    "Registry",
+    "Sampler",
+    "Share",
+    "State",
+    "hookimpl",
+    "register",
+    "registry",
+]

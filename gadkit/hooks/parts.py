@@ -1,0 +1,104 @@
+"""The four kinds of part. Constructors only store settings; `build` makes the parameters."""
+
+from collections.abc import Iterable
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from gadkit.graph import Relation
+from gadkit.hooks.state import State
+
+
+class Part(nn.Module):
+    kind: ClassVar[str]
+    # The names that `run` reads and writes in the state. A recipe in which one is read but never written is refused.
+    reads: tuple[str, ...] = ("h",)
+    writes: tuple[str, ...] = ("h",)
+    # Whether training needs labels of both classes.
+    supervised = False
+    # Whether the part must see node values for every node, and not only for the targets.
+    needs_all_nodes = False
+    # How far along edges a node's output looks; `math.inf` for the whole graph.
+    hops: float = 0
+
+    @property
+    def fixed(self) -> bool:
+        """Whether the same input always gives the same output. A recipe's leading fixed parts run once per graph."""
+        return False
+
+    def build(self, state: State) -> None:
+        """Create parameters and buffers. The state is a tiny made-up one with the real widths and relation names."""
+
+    def start(self, state: State) -> None:
+        """Learn statistics into buffers, just before this part's first run on the training graph."""
+
+    def run(self, state: State) -> None:
+        """Read from the state and write to it. `self.training` tells training from scoring."""
+
+    def end_epoch(self, epoch: int) -> None:
+        """Act once epoch number `epoch`, counted from 0, has trained and before it is validated."""
+
+    def finish(self, state: State) -> None:
+        """Learn statistics into buffers after training, in one scoring pass with every node as a target."""
+
+
+class Sampler(Part):
+    """Chooses the targets of each training step, in `batches`, or the neighbours that nodes see, in `run`."""
+
+    kind = "sampler"
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    chooses: Literal["targets", "neighbours"] = "targets"
+    needs_all_nodes = True
+
+    def batches(self, state: State) -> Iterable[Tensor]:
+        """One epoch's targets, drawn from `state.train_nodes`."""
+        yield state.train_nodes
+
+
+class Encoder(Part):
+    """Maps each node's values to new ones, in `forward(h)`. It never touches an edge."""
+
+    kind = "encoder"
+
+    def run(self, state: State) -> None:
+        state[self.writes[0]] = self(state[self.reads[0]])
+
+
+class Filter(Part):
+    """Moves values along the edges of one relation, in `forward(relation, h)`, through `gadkit.ops`.
+
+    In a recipe it is applied to each relation in turn: (N, ...) becomes (N, relations, ...).
+    """
+
+    kind = "filter"
+    needs_all_nodes = True
+    hops: float = 1
+    # Whether a node's output depends on its own list of neighbours only, and not on their degrees.
+    rowwise = False
+
+    @property
+    def fixed(self) -> bool:
+        return next(self.parameters(), None) is None
+
+    def forward(self, relation: Relation, h: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define forward(relation, h) or run(state).")
+
+    def run(self, state: State) -> None:
+        h = state[self.reads[0]].flatten(1)
+        outputs = [self(relation, h) for relation in state.relations.values()]
+        state[self.writes[0]] = outputs[0][:, None] if len(outputs) == 1 else torch.stack(outputs, 1)
+
+
+class Loss(Part):
+    """Turns outputs into an objective, in `forward(state)`. One loss of a recipe also gives the anomaly score."""
+
+    kind = "loss"
+    reads: tuple[str, ...] = ("logits",)
+    writes: tuple[str, ...] = ()
+    supervised = True
+
+    def score(self, state: State) -> Tensor:
+        """One number per target; higher is more anomalous. Log-odds are best, since they do not saturate."""
+        raise NotImplementedError(f"{type(self).__name__} gives no anomaly score.")

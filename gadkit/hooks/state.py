@@ -1,0 +1,78 @@
+"""What the parts of a recipe read and write during one pass."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from gadkit.graph import Relation
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class State:
+    """Named values and the context of a pass.
+
+    A name is a node value, with one row per node, unless it starts with `edge.` or `graph.`. `x` is the input and `h`
+    the running embedding. After the last part that needs all nodes, node values have one row per target instead.
+    """
+
+    values: dict[str, Any]
+    # The neighbours that nodes see now, by name in alphabetical order. A sampler may replace them.
+    relations: Mapping[str, Relation]
+    # The relations before any sampler that chooses anew in each pass.
+    base_relations: Mapping[str, Relation]
+    # (N,) with -1 for unknown. Training labels only; in scoring all unknown unless a part lists "labels" in `reads`.
+    labels: Tensor
+    # The nodes that a loss may train on: the labelled ones or, without supervision, all.
+    train_nodes: Tensor
+    # The nodes whose loss or score this pass computes. They may repeat.
+    targets: Tensor
+    # Per column of the graph's features, its number of categories, or 0 for a number.
+    category_counts: tuple[int, ...]
+    seed: int
+    # For a neighbour sampler: the only nodes whose neighbours will be read, or None for all.
+    needed: Tensor | None = None
+    _narrowed: dict[str, Tensor] | None = None
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.labels)
+
+    @property
+    def target_labels(self) -> Tensor:
+        return self.labels[self.targets]
+
+    def __getitem__(self, name: str) -> Any:
+        if self._narrowed is None or not is_node_value(name):
+            return self.values[name]
+        if name not in self._narrowed:
+            self._narrowed[name] = self.values[name].index_select(0, self.targets)
+        return self._narrowed[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        (self._narrowed if self._narrowed is not None and is_node_value(name) else self.values)[name] = value
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.values or name in (self._narrowed or ())
+
+    def at_targets(self, name: str) -> Tensor:
+        """A node value's rows for the targets, wherever in the recipe it is asked for."""
+        return self[name].index_select(0, self.targets) if self._narrowed is None else self[name]
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Computes once for all passes over this graph with these labels. Parts keep nothing of a graph themselves."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]
+
+    def for_targets(self, targets: Tensor, narrow: bool = False) -> "State":
+        """A state that continues from this one without changing it."""
+        return replace(self, values=dict(self.values), targets=targets, _narrowed={} if narrow else None)
+
+
+def is_node_value(name: str) -> bool:
+    return not name.startswith(("edge.", "graph."))

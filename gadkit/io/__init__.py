@@ -1,0 +1,5 @@
+"""Tables and research formats in, scores out."""
+
+from gadkit.io.formats import load
+
+__all__ = ["load"]

@@ -1,0 +1,48 @@
+"""Ranked scores as a CSV file."""
+
+import csv
+import os
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.files import atomic_path
+from gadkit.graph import Graph, Split
+
+
+def write_scores(
+    path: str | os.PathLike[str], graph: Graph, scores: Tensor, threshold: float, split: Split | None = None
+) -> None:
+    """id, score, rank and flagged, most anomalous first. With a split, also label and split, empty where unknown."""
+    ordered, nodes = scores.cpu().sort(descending=True, stable=True)
+    columns: dict[str, Tensor | np.ndarray] = {
+        "id": spreadsheet_safe(graph.ids_of(nodes)),
+        "score": ordered,
+        "rank": torch.arange(1, len(nodes) + 1),
+        "flagged": (ordered > threshold).int(),
+    }
+    if split is not None:
+        roles = np.full(graph.num_nodes, "", dtype=object)
+        for name, members in split.parts.items():
+            roles[members.numpy()] = name
+        columns |= {"label": np.array(["0", "1", ""], dtype=object)[graph.labels.cpu()[nodes].numpy()]}
+        columns |= {"split": roles[nodes.numpy()]}
+    with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows(zip(*(values.tolist() for values in columns.values()), strict=True))
+
+
+def spreadsheet_safe(text: np.ndarray) -> np.ndarray:
+    """With an apostrophe before whatever a spreadsheet would run as a formula. Signed numbers stay as they are."""
+    trimmed = np.strings.lstrip(text)
+    risky = np.logical_or.reduce([np.strings.startswith(trimmed, mark) for mark in "=+-@"])
+    risky[risky] = ~_is_signed_number(trimmed[risky])
+    return np.where(risky, np.strings.add("'", text), text)
+
+
+def _is_signed_number(text: np.ndarray) -> np.ndarray:
+    digits = np.strings.replace(np.strings.lstrip(text, "+-"), ".", "", 1)
+    one_sign = np.strings.str_len(text) - np.strings.str_len(np.strings.lstrip(text, "+-")) == 1
+    return one_sign & np.strings.isdecimal(digits)

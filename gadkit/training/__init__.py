@@ -1,0 +1,22 @@
+"""Detectors, recipes, the training loop, metrics and the model file."""
+
+from gadkit.training.base import Detector, Presets
+from gadkit.training.catalogue import detector, load_detector
+from gadkit.training.loop import TrainingSettings
+from gadkit.training.metrics import Validation
+from gadkit.training.recipe import Recipe, Use
+from gadkit.training.recipe_detector import RecipeDetector
+from gadkit.training.schema import Schema
+
+__all__ = [
+    "Detector",
+    "Presets",
+    "Recipe",
+    "RecipeDetector",
+    "Schema",
+    "TrainingSettings",
+    "Use",
+    "Validation",
+    "detector",
+    "load_detector",
+]

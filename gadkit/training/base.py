@@ -1,0 +1,287 @@
+"""What every detector shares: settings, the rules on labels, calibration, the threshold and the model file."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError, NotFittedError, unknown_name
+from gadkit.graph import Graph, Split
+from gadkit.hooks import Between, Count
+from gadkit.hooks.settings import checked, resolve
+from gadkit.ops.backend import usable_device
+from gadkit.training import metrics
+from gadkit.training.decision import Calibration, budget_threshold
+from gadkit.training.held_out import id_hashes, without_labels_of
+from gadkit.training.metrics import Validation
+from gadkit.training.model_file import write_model
+from gadkit.training.schema import Schema
+
+if TYPE_CHECKING:
+    from gadkit.training.explanation import Explanation
+
+# The share of nodes that is flagged when neither labels nor a budget say otherwise.
+DEFAULT_ALERT_SHARE = 0.05
+Presets = Mapping[str, Mapping[str, Any]]
+Seed = Annotated[int, Between(0, 2**31 - 1, "from 0 to 2147483647")]
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+class Detector:
+    """Made by `gadkit.detector`. A subclass gives `Settings`, `learn`, `raw_scores`, `export` and `restore`."""
+
+    kind: ClassVar[str] = "detector"
+    Settings: ClassVar[Any] = NoSettings
+    presets: ClassVar[Presets] = {}
+
+    schema_: Schema
+    # Nodes that score above it are flagged.
+    threshold_: float
+    calibration_: Calibration | None
+    # The epochs or boosting rounds that the kept model was trained for.
+    rounds_: int
+    held_out_: Tensor
+    # The split that `fit` used. A model file does not keep it.
+    split_: Split | None = None
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        seed: int = 0,
+        device: torch.device | str = "cpu",
+        preset: str | None = None,
+        progress: bool = True,
+        **settings: Any,
+    ) -> None:
+        if preset is not None and preset not in self.presets:
+            raise unknown_name(f"preset of {name}:", preset, self.presets)
+        self.name, self.preset, self.progress = name, preset, progress
+        self.seed: int = checked(seed, Seed, "The seed")
+        self.device = usable_device(device)
+        self.configure({**(self.presets[preset] if preset else {}), **settings})
+
+    def configure(self, settings: dict[str, Any]) -> None:
+        self.settings = self.Settings(**resolve(self.Settings, settings, self.name))
+
+    def all_settings(self) -> dict[str, Any]:
+        """Every setting, defaults included, as `gadkit.detector` takes them."""
+        return asdict(self.settings)
+
+    @property
+    def supervised(self) -> bool | None:
+        """Whether training needs labels or ignores them. None if it uses them whenever the graph has any."""
+        return True
+
+    @property
+    def reads_labels(self) -> bool:
+        """Whether the fitted model's scores depend on the labels of other nodes."""
+        return False
+
+    @property
+    def hops(self) -> float:
+        """How far along edges the fitted model looks; `math.inf` for the whole graph."""
+        raise NotImplementedError
+
+    def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
+        """Train afresh on a graph that has training labels only, or none, and return the number of rounds kept.
+
+        `rounds`, if given, is how many to train for. The graph is aligned with `schema_`, and torch is seeded.
+        """
+        raise NotImplementedError
+
+    def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
+        """Uncalibrated scores for `nodes` of an aligned graph, whose labels may all be read."""
+        raise NotImplementedError
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """What was learned, as JSON values and tensors."""
+        raise NotImplementedError
+
+    def restore(self, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        raise NotImplementedError
+
+    def fit(self, graph: Graph, split: Split | None = None, *, top: int | None = None) -> Self:
+        """Train, calibrate and choose the threshold. The default split is stratified, 40/20/40 and seeded.
+
+        The threshold flags at most `top` nodes of this graph if that is given, and otherwise has the best validation
+        macro-F1.
+        """
+        top = checked(top, Count | None, "top")
+        if not isinstance(graph, Graph) or not isinstance(split, Split | None):
+            raise InputError(f"fit takes a Graph and a Split, got {type(graph).__name__} and {type(split).__name__}.")
+        with self._all_or_nothing():
+            self.schema_ = Schema.of(graph)
+            graph = self.schema_.align(graph).to(self.device)
+            self.split_ = split = split or Split.stratified(graph.labels, seed=self.seed)
+            split.check(graph.num_nodes)
+            train, val = (nodes.to(self.device) for nodes in (split.train, split.val))
+            train, val = train[graph.labels[train] >= 0], val[graph.labels[val] >= 0]
+            supervised = len(train) > 0 if self.supervised is None else self.supervised
+            if supervised:
+                _require_both_classes(graph.labels[train], "training")
+            if supervised and len(val):
+                _require_both_classes(graph.labels[val], "validation")
+            validation = Validation(val, graph.labels[val]) if metrics.has_both_classes(graph.labels[val]) else None
+
+            known = torch.full_like(graph.labels, -1).index_copy(0, train, graph.labels[train])
+            visible = graph.with_labels(known if supervised else None)
+            with self._seeded():
+                self.rounds_ = self.learn(visible, validation if supervised else None, None)
+
+            # A labelled node outside the split may be someone's test node too.
+            withheld = (known != graph.labels).cpu().index_fill(0, torch.cat([split.val, split.test]), True)
+            self.held_out_ = id_hashes(graph, (withheld & self.reads_labels).nonzero()[:, 0]).sort().values
+            self._decide(visible, validation, top)
+        return self
+
+    def refit(self, graph: Graph) -> Self:
+        """Train again on all labels, for as long as `fit` found best. Calibration and threshold stay as they are."""
+        self._require_fitted()
+        graph = self.schema_.align(graph).to(self.device)
+        if self.calibration_ is not None:
+            _require_both_classes(graph.labels, "training")
+            with self._all_or_nothing(), self._seeded():
+                self.learn(graph, None, self.rounds_)
+                self.held_out_ = self.held_out_[:0]
+        return self
+
+    def score(self, graph: Graph, *, use_all_labels: bool = False) -> Tensor:
+        """(N,) float64 in node order; higher is more anomalous. A supervised model's are probabilities.
+
+        A model that reads neighbours' labels ignores those of its validation and test nodes, unless `use_all_labels`.
+        """
+        prepared = self.prepare(graph, use_all_labels)
+        return self.score_prepared(prepared, torch.arange(graph.num_nodes, device=self.device)).to(graph.device)
+
+    def predict(self, graph: Graph, *, use_all_labels: bool = False) -> Tensor:
+        """(N,) int64: 1 for the flagged nodes, else 0."""
+        return (self.score(graph, use_all_labels=use_all_labels) > self.threshold_).long()
+
+    def evaluate(self, graph: Graph, split: Split | None = None, scores: Tensor | None = None) -> dict[str, Any]:
+        """AUROC, AUPRC, recall at K and `predict`'s macro-F1 for `val` and `test`; None where a class is absent."""
+        scores, split = self.score(graph) if scores is None else scores, split or self.split_
+        if split is None:
+            raise InputError("A loaded model does not know its split; pass one to evaluate.")
+        split.check(graph.num_nodes)
+        parts = {"val": split.val, "test": split.test}
+        return {name: metrics.evaluate(scores[at], graph.labels[at], self.threshold_) for name, at in parts.items()}
+
+    def explain(self, graph: Graph, node_id: str | int) -> "Explanation":
+        """The features, relations and neighbours that drove a node's score. A graph without ids takes a row number."""
+        from gadkit.training.explanation import explain
+
+        return explain(self, graph, node_id)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._require_fitted()
+        learned, tensors = self.export()
+        description = {
+            "detector": self.name,
+            "seed": self.seed,
+            "preset": self.preset,
+            "settings": self.all_settings(),
+            "schema": asdict(self.schema_),
+            "calibration": self.calibration_ and asdict(self.calibration_),
+            "threshold": self.threshold_,
+            "rounds": self.rounds_,
+            "learned": learned,
+        }
+        write_model(path, description, {"held_out": self.held_out_} | {f"learned.{k}": v for k, v in tensors.items()})
+
+    def load_fitted(self, description: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        """The reverse of `save`."""
+        self.preset, self.schema_ = description["preset"], Schema(**description["schema"])
+        self.calibration_ = description["calibration"] and Calibration(**description["calibration"])
+        self.threshold_, self.rounds_ = description["threshold"], description["rounds"]
+        self.held_out_ = tensors.pop("held_out")
+        with self._seeded():
+            self.restore(description["learned"], {k.removeprefix("learned."): v for k, v in tensors.items()})
+        return self
+
+    def prepare(self, graph: Graph, use_all_labels: bool = False) -> Graph:
+        """The graph as the model sees it: aligned, on its device, and with only the labels that it may read."""
+        self._require_fitted()
+        graph = self.schema_.align(graph).to(self.device)
+        if not self.reads_labels:
+            return graph.with_labels(None)
+        return graph if use_all_labels else without_labels_of(graph, self.held_out_)
+
+    def score_prepared(self, graph: Graph, nodes: Tensor) -> Tensor:
+        raw = self._finite_scores(graph, nodes)
+        return raw if self.calibration_ is None else self.calibration_(raw)
+
+    def _finite_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
+        with self._seeded(), torch.no_grad():
+            raw = self.raw_scores(graph, nodes).double()
+        if not raw.isfinite().all():
+            node = graph.ids_of(nodes[~raw.isfinite()][:1])[0]
+            raise InputError(f"The score of node {node} overflowed. Its features are too large unless they are scaled.")
+        return raw
+
+    def _decide(self, visible: Graph, validation: Validation | None, top: int | None) -> None:
+        supervised, scored = visible.y is not None, visible if self.reads_labels else visible.with_labels(None)
+        self.calibration_ = Calibration() if supervised else None
+        if validation is not None:
+            scores = self._finite_scores(scored, validation.nodes)
+            if supervised:
+                self.calibration_ = Calibration.fit(scores, validation.labels)
+                scores = self.calibration_(scores)
+            self.threshold_ = metrics.Ranking(scores, validation.labels).best_threshold()
+        if validation is None or top is not None:
+            known = visible.labels[visible.labels >= 0]
+            share = float(known.double().mean()) if supervised else DEFAULT_ALERT_SHARE
+            scores = self.score_prepared(scored, torch.arange(visible.num_nodes, device=self.device))
+            self.threshold_ = budget_threshold(scores, top or max(1, round(share * visible.num_nodes)))
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "threshold_"):
+            raise NotFittedError(f"This {self.name} detector is not fitted yet; call fit(graph) first.")
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """Seeds torch, and gives the caller's random state back afterwards."""
+        gpus = [self.device.index] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), torch.enable_grad():
+            for generator in (torch.default_generator, *(torch.cuda.default_generators[index] for index in gpus)):
+                generator.manual_seed(self.seed)
+            yield
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A failed or interrupted fit leaves the earlier model, and not a mixture of two."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self.all_settings().items())
+        return f"gadkit.detector({self.name!r}, seed={self.seed}{settings})"
+
+
+def _require_both_classes(labels: Tensor, role: str) -> None:
+    anomalies, normals = int((labels == 1).sum()), int((labels == 0).sum())
+    if not (anomalies or normals):
+        raise InputError(
+            f"There are no {role} labels, and this detector needs both anomalies (1) and normal nodes (0)."
+        )
+    if not (anomalies and normals):
+        remedy = (
+            " If only the frauds are listed, use --unlabelled-as-normal." if anomalies and role == "training" else ""
+        )
+        raise InputError(
+            f"The {role} labels hold only one class: {anomalies} anomalies (1) and {normals} normal nodes (0). "
+            f"Both classes are needed; -1 means unknown.{remedy}"
+        )

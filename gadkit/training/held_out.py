@@ -1,0 +1,34 @@
+"""The nodes whose labels a model must never read. It remembers them by hashes of their ids."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.graph import Graph
+
+_CHARACTERS_AT_ONCE = 1 << 22
+
+
+def id_hashes(graph: Graph, nodes: Tensor) -> Tensor:
+    """(n,) int64. Model files hold these, so the function must never change."""
+    ids = graph.ids_of(nodes)
+    length = int(np.strings.str_len(ids).max(initial=1))
+    positions = np.arange(1, length + 1, dtype=np.uint64) << np.uint64(32)
+    hashes = []
+    for chunk in np.array_split(ids, 1 + len(ids) * length // _CHARACTERS_AT_ONCE):
+        characters = chunk.astype(f"U{length}").view(np.uint32).reshape(-1, length)
+        hashes.append((_mix(characters + positions) * (characters != 0)).sum(1, dtype=np.uint64))
+    return torch.from_numpy(_mix(np.concatenate(hashes)).view(np.int64))
+
+
+def _mix(words: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
+    return words ^ (words >> np.uint64(31))
+
+
+def without_labels_of(graph: Graph, held_out: Tensor) -> Graph:
+    labelled = (graph.labels >= 0).nonzero()[:, 0]
+    hidden = labelled[torch.isin(id_hashes(graph, labelled), held_out).to(graph.device)]
+    return graph.with_labels(graph.labels.index_fill(0, hidden, -1))

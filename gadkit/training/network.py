@@ -1,0 +1,157 @@
+"""A recipe's parts as one module, and the passes through them."""
+
+from collections.abc import Iterable
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from gadkit.errors import InputError
+from gadkit.graph import Graph
+from gadkit.hooks import Loss, Part, Sampler, State
+from gadkit.training.recipe import Recipe
+from gadkit.training.schema import Schema
+
+# Parts that see only the targets score this many at a time, which bounds their memory.
+_SCORING_BATCH = 8192
+_SAMPLE_NODES = 8
+
+
+class Network(nn.Module):
+    """Runs a recipe in three stretches: fixed parts once per graph, then parts on all nodes, then on the targets."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.slots = {slot: cast(Part, use.factory(**use.settings)) for slot, use in recipe.slots.items()}
+        for slot, part in self.slots.items():
+            self.add_module(f"{slot}_slot", part)
+        last = [slot for slot, part in self.slots.items() if isinstance(part, Loss) and slot not in recipe.order]
+        self.order = [*recipe.order, *last]
+        self._check()
+        self._unstarted: set[str] = set()
+
+    @property
+    def sampler(self) -> Sampler:
+        return cast(Sampler, self.slots["sampler"])
+
+    @property
+    def supervised(self) -> bool:
+        return any(part.supervised for part in self.slots.values())
+
+    @property
+    def reads_labels(self) -> bool:
+        return any("labels" in self.slots[slot].reads for slot in self.order)
+
+    @property
+    def hops(self) -> float:
+        return sum(self.slots[slot].hops for slot in self.order)
+
+    def _check(self) -> None:
+        if unknown := [slot for slot in [*self.order, "loss"] if slot not in self.slots]:
+            raise InputError(f"The recipe has no part in the slot {unknown[0]!r}.")
+        if type(self.slots["loss"]).score is Loss.score:  # type: ignore[attr-defined]
+            raise InputError(f"{self._describe('loss')} gives no anomaly score; add it to extra_losses instead.")
+        available = {"x", "h", "labels"}
+        for slot in self.order:
+            part = self.slots[slot]
+            if isinstance(part, Sampler) and part.chooses == "targets":
+                raise InputError(f"{self._describe(slot)} chooses targets, so it belongs in the slot 'sampler'.")
+            if missing := sorted(set(part.reads) - available):
+                raise InputError(f"{self._describe(slot)} reads {missing[0]!r}, which no earlier part writes.")
+            available.update(part.writes)
+
+    def _describe(self, slot: str) -> str:
+        use = self.recipe.slots[slot]
+        return f"The {use.kind} {use.name!r} in the slot {slot!r}"
+
+    def build(self, schema: Schema, seed: int) -> None:
+        """Has each part make its parameters, in a pass over a tiny graph of the schema's shape."""
+        ring = torch.stack([torch.arange(_SAMPLE_NODES), torch.arange(_SAMPLE_NODES).roll(1)])
+        sample = Graph(torch.ones(_SAMPLE_NODES, schema.num_features), dict.fromkeys(schema.relations, ring))
+        state, built = self._initial_state(sample, schema, seed), set()
+        with torch.no_grad():
+            for slot in ["sampler", *self.order]:
+                part = self.slots[slot]
+                try:
+                    if slot not in built:
+                        part.build(state)
+                        built.add(slot)
+                    part.eval().run(state)
+                except (RuntimeError, IndexError) as error:
+                    raise InputError(f"{self._describe(slot)} does not fit the parts before it: {error}") from error
+                if all(self.slots[done].fixed for done in built - {"sampler"}):
+                    state.base_relations = state.relations
+        parts = [self.slots[slot] for slot in self.order]
+        self._first_varying = next((at for at, part in enumerate(parts) if not part.fixed), len(parts))
+        self._first_narrow = max([self._first_varying, *(at + 1 for at, p in enumerate(parts) if p.needs_all_nodes)])
+
+    def _initial_state(self, graph: Graph, schema: Schema, seed: int) -> State:
+        everyone = torch.arange(graph.num_nodes, device=graph.device)
+        train_nodes = everyone if graph.y is None else everyone[graph.y >= 0]
+        relations, values = dict(graph.relations), {"x": graph.x, "h": graph.x}
+        return State(values, relations, relations, graph.labels, train_nodes, everyone, schema.category_counts, seed)
+
+    def prepare(self, graph: Graph, schema: Schema, seed: int, for_training: bool = False) -> State:
+        """The state after the leading fixed parts, from which every pass over this graph starts."""
+        state = self._initial_state(graph, schema, seed)
+        self._unstarted = set(self.slots) if for_training else set()
+        self.eval()
+        self._run(range(self._first_varying), state)
+        state.base_relations = state.relations
+        if for_training:
+            self.sampler.start(state)
+        return state
+
+    def objective(self, prepared: State, targets: Tensor) -> Tensor:
+        state = prepared.for_targets(targets)
+        losses = self._run(range(self._first_varying, self._first_narrow), state)
+        losses += self._run(range(self._first_narrow, len(self.order)), state.for_targets(state.targets, narrow=True))
+        return torch.stack(losses).sum()
+
+    def scores(self, prepared: State, nodes: Tensor) -> Tensor:
+        state = self._scoring_state(prepared, nodes)
+        self._run(range(self._first_varying, self._first_narrow), state)
+        scores = []
+        for batch in nodes.split(_SCORING_BATCH):
+            narrow = state.for_targets(batch, narrow=True)
+            self._run(range(self._first_narrow, len(self.order)), narrow)
+            scores.append(cast(Loss, self.slots["loss"]).score(narrow))
+        return torch.cat(scores)
+
+    def outputs(self, prepared: State, finish: bool = False) -> State:
+        """The state after a scoring pass with every node as a target."""
+        state = self._scoring_state(prepared, prepared.targets)
+        for at in range(self._first_varying, len(self.order)):
+            if finish:
+                self.slots[self.order[at]].finish(state)
+            self._run([at], state)
+        return state
+
+    def _scoring_state(self, prepared: State, nodes: Tensor) -> State:
+        self.eval()
+        state = prepared.for_targets(nodes)
+        if not self.reads_labels:
+            state.labels = torch.full_like(state.labels, -1)
+        return state
+
+    def _run(self, positions: Iterable[int], state: State) -> list[Tensor]:
+        """Runs the parts at these positions of the order and, in training, returns their weighted losses."""
+        losses = []
+        for at in positions:
+            slot = self.order[at]
+            part = self.slots[slot]
+            if slot in self._unstarted:
+                self._unstarted.remove(slot)
+                with torch.no_grad():
+                    part.start(state)
+            if isinstance(part, Sampler):
+                state.needed = state.targets if self._only_targets_read_after(at) else None
+            part.run(state)
+            if isinstance(part, Loss) and self.training:
+                losses.append(self.recipe.weights.get(slot, 1.0) * part(state))
+        return losses
+
+    def _only_targets_read_after(self, at: int) -> bool:
+        later = [part for slot in self.order[at + 1 :] if (part := self.slots[slot]).needs_all_nodes]
+        return at >= self._first_varying and len(later) == 1 and getattr(later[0], "rowwise", False)

@@ -1,0 +1,85 @@
+"""The columns and relations that a model was trained on, and how another graph is lined up with them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph import Graph, Relation
+
+_NO_RELATION = "none"
+
+
+@dataclass(frozen=True)
+class Schema:
+    num_features: int
+    # In alphabetical order. A graph without relations counts as having one, without edges.
+    relations: list[str]
+    directed: list[str] = field(default_factory=list)
+    feature_names: list[str] | None = None
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    # How the training graph was read, so that later tables can be read alike.
+    origin: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Schema":
+        return cls(
+            graph.num_features,
+            sorted(graph.relations) or [_NO_RELATION],
+            sorted(name for name, relation in graph.relations.items() if relation.directed),
+            None if graph.feature_names is None else list(graph.feature_names),
+            {name: list(values) for name, values in graph.categories.items()},
+            dict(graph.origin),
+        )
+
+    @property
+    def category_counts(self) -> tuple[int, ...]:
+        """Per column, its number of categories, or 0 for a number."""
+        return tuple(len(self.categories.get(name, ())) for name in self.feature_names or [""] * self.num_features)
+
+    def align(self, graph: Graph) -> Graph:
+        """The graph with this schema's columns, category codes and relations. An unseen category becomes missing."""
+        if not isinstance(graph, Graph):
+            raise InputError(f"Expected a gadkit.Graph, got {type(graph).__name__}.")
+        aligned = graph.with_relations(self._relations(graph))
+        if self.feature_names is None or graph.feature_names is None:
+            if graph.num_features != self.num_features:
+                raise InputError(
+                    f"The model takes {self.num_features} features, but the graph has {graph.num_features}."
+                )
+            return aligned
+        return aligned.with_features(self._features(graph, self.feature_names), self.feature_names, self.categories)
+
+    def _features(self, graph: Graph, names: list[str]) -> Tensor:
+        columns = {name: column for column, name in enumerate(graph.feature_names or ())}
+        if missing := [name for name in names if name not in columns]:
+            raise InputError(f"The graph lacks features that the model was trained on: {', '.join(missing[:20])}.")
+        x = graph.x[:, [columns[name] for name in names]]
+        for column, name in enumerate(names):
+            if (name in self.categories) != (name in graph.categories) and not x[:, column].isnan().all():
+                was, now = ("categorical", "numeric") if name in self.categories else ("numeric", "categorical")
+                raise InputError(f"The feature {name!r} was {was} in training, but is {now} in this graph.")
+            if name in self.categories and name in graph.categories:
+                known = {value: code for code, value in enumerate(self.categories[name])}
+                codes = x.new_tensor([known.get(value, torch.nan) for value in graph.categories[name]] + [torch.nan])
+                x[:, column] = codes[x[:, column].nan_to_num(-1).long()]
+        return x
+
+    def _relations(self, graph: Graph) -> dict[str, Relation | np.ndarray]:
+        given = dict(graph.relations)
+        if not given:
+            return dict.fromkeys(self.relations, np.empty((2, 0), int))
+        if len(given) == len(self.relations) == 1 and self.relations != [_NO_RELATION]:
+            given = {self.relations[0]: given.popitem()[1]}
+        if sorted(given) != self.relations:
+            raise InputError(
+                f"The model was trained on the relations {self.relations}, but the graph has {sorted(given)}. "
+                "A relation without edges can be given as an empty list."
+            )
+        for name in self.directed:
+            if not given[name].directed and given[name].num_entries:
+                raise InputError(f"The relation {name!r} was directed in training, but is not in this graph.")
+        return {name: given[name] for name in self.relations}
