@@ -1,0 +1,97 @@
+"""What the formats share: named arrays, under the spellings that data sets use, become a `Graph`."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gadkit.errors import InputError
+from gadkit.graph import Graph, Split
+from gadkit.graph.arrays import as_array, as_integers, require_length
+
+FEATURES = ("x", "X", "features", "feature", "feat", "node_features", "Attributes")
+LABELS = ("y", "label", "labels", "node_labels", "Label", "gnd")
+UNNAMED_RELATION = "edges"
+UNION = "homo"
+MAX_EDGE_TYPES = 256
+_MASKS = (("train_masks", "train_mask"), ("val_masks", "val_mask", "valid_mask"), ("test_masks", "test_mask"))
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file's node arrays by their stored names, its links by relation, and its labels as 1, 0 and -1."""
+
+    fields: Mapping[str, Any]
+    relations: Mapping[str, Any]
+    labels: np.ndarray | None
+
+    def graph(self) -> Graph:
+        x = require(self.fields, FEATURES, "features")
+        x = x[:, None] if x.ndim == 1 else x
+        # The union of the others would count each edge twice.
+        relations = {name: links for name, links in self.relations.items() if name != UNION} or self.relations
+        return Graph(x, relations, self.labels, splits=_splits(self.fields, x.shape[0] if x.ndim else 0))
+
+
+def find(fields: Mapping[str, Any], spellings: tuple[str, ...]) -> Any:
+    return next((fields[name] for name in spellings if name in fields), None)
+
+
+def require(fields: Mapping[str, Any], spellings: tuple[str, ...], what: str) -> Any:
+    found = find(fields, spellings)
+    if found is None:
+        held = ", ".join(list(fields)[:20]) or "nothing"
+        raise InputError(f"It has no {what}: expected one of {', '.join(spellings)}, but it holds {held}.")
+    return found
+
+
+def stored_labels(fields: Mapping[str, Any]) -> np.ndarray | None:
+    """One value per node, from a row, a column or two one-hot columns."""
+    stored = find(fields, LABELS)
+    if stored is None:
+        return None
+    labels = as_array(stored, "The labels")
+    if labels.ndim == 2 and 1 in labels.shape:
+        return labels.ravel()
+    if labels.ndim == 2 and labels.shape[1] == 2 and np.isin(labels, (0, 1)).all() and labels.sum(1).max() <= 1:
+        return np.where(labels.any(1), labels.argmax(1), -1)
+    return labels
+
+
+def relations_by_type(index: np.ndarray, edge_type: Any = None) -> dict[str, np.ndarray]:
+    """A (2, E) index as one relation, or as one for each value of `edge_type`."""
+    if edge_type is None:
+        return {UNNAMED_RELATION: index}
+    types = as_integers(edge_type, "edge_type").ravel()
+    require_length(types, index.shape[-1], "edge_type", "edge")
+    kinds = np.unique(types)
+    if len(kinds) > MAX_EDGE_TYPES:
+        raise InputError(f"edge_type has {len(kinds):,} distinct values; at most {MAX_EDGE_TYPES} become relations.")
+    return {f"type_{kind}": index[:, types == kind] for kind in kinds}
+
+
+def _splits(fields: Mapping[str, Any], num_nodes: int) -> list[Split]:
+    train, val, test = (_memberships(find(fields, spellings), num_nodes) for spellings in _MASKS)
+    if not train:
+        return []
+    # Several training sets may share one validation or test set.
+    val, test = (part if len(part) > 1 else (part or [None]) * len(train) for part in (val, test))
+    try:
+        splits = [Split(*parts) for parts in zip(train, val, test, strict=True)]
+        for split in splits:
+            split.check(num_nodes)
+    except ValueError as error:
+        warnings.warn(f"The stored splits are unusable and were left out. {error}", stacklevel=2)
+        return []
+    return splits
+
+
+def _memberships(stored: Any, num_nodes: int) -> list[Any]:
+    """One mask or index array per split. Masks lie in rows or in columns, as booleans or as zeros and ones."""
+    if stored is None:
+        return []
+    rows = np.atleast_2d(as_array(stored, "A split's mask"))
+    rows = rows.T if rows.shape[1] != num_nodes and len(rows) == num_nodes else rows
+    return list(rows.astype(bool) if rows.shape[1] == num_nodes and np.isin(rows, (0, 1)).all() else rows)

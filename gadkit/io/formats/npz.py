@@ -1,0 +1,38 @@
+"""NumPy archives: the heterophilous-graphs collection and DGraph-Fin."""
+
+import math
+from pathlib import Path
+from zipfile import ZipFile, ZipInfo
+
+import numpy as np
+from numpy.lib import format as npy
+
+from gadkit.errors import InputError
+from gadkit.io.formats.fields import Contents, relations_by_type, require, stored_labels
+
+_EDGES = ("edges", "edge_index")
+_DGRAPH_BACKGROUND = (2, 3)
+
+
+def read(path: Path) -> Contents:
+    with ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        fields = {member.filename.removesuffix(".npy"): _array(archive, member) for member in members}
+    edges = require(fields, _EDGES, "edges")
+    index = edges.T if edges.ndim == 2 and edges.shape[1] == 2 else edges
+    labels = stored_labels(fields)
+    if labels is not None and "edge_type" in fields:
+        labels = np.where(np.isin(labels, _DGRAPH_BACKGROUND), -1.0, labels)
+    return Contents(fields, relations_by_type(index, fields.get("edge_type")), labels)
+
+
+def _array(archive: ZipFile, member: ZipInfo) -> np.ndarray:
+    with archive.open(member) as stream:
+        header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = header(stream)
+        if dtype.hasobject:
+            raise InputError(f"{member.filename} holds pickled Python objects, which are never loaded.")
+        if math.prod(shape) * dtype.itemsize > member.file_size:
+            raise InputError(f"{member.filename} claims shape {shape}, but holds only {member.file_size:,} bytes.")
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False)
