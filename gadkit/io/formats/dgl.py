@@ -1,6 +1,6 @@
 """The binary files of `dgl.save_graphs`, as DGL has written them since 0.5.
 
-After a header of 4096 bytes come the number of graphs, their graph-level labels, the graphs and a table of their
+After a header of 4096 bytes come the first graph's offset, graph-level labels, the graphs and a table of their
 offsets. Numbers are little-endian, and a list or string is a 64-bit count followed by its items.
 """
 
@@ -87,8 +87,8 @@ def read(path: Path) -> Contents:
         # Edge fields are dropped: some data sets keep labels there that give the nodes' labels away.
         stream.items(stream.named_tensors)
         node_types, edge_types = stream.items(stream.text), stream.items(stream.text)
-        stream.items(stream.count)
-        stream.count()
+        # The table of one offset, between two copies of its size.
+        stream.numbers("4Q")
     if len(node_types) != 1:
         raise InputError(f"It has the node types {', '.join(node_types)}; a Graph has one kind of node.")
     fields = node_fields[0]
@@ -99,12 +99,12 @@ def read(path: Path) -> Contents:
 
 
 def _header(stream: _Stream) -> None:
-    (version,) = stream.numbers(f"8xQ{_HEADER_BYTES - 16}x")
+    version, num_graphs = stream.numbers(f"8xQ8xQ{_HEADER_BYTES - 32}x")
     if version != 2:
         raise InputError(f"It has version {version} of DGL's format; save it again with DGL 0.5 or later.")
-    num_graphs = stream.count()
     if num_graphs != 1:
         raise InputError(f"It holds {num_graphs:,} graphs, not one; save the one you want, or their dgl.batch.")
+    stream.count()
     stream.named_tensors()
 
 
