@@ -1,0 +1,178 @@
+"""The mean and full covariance of listed nodes' neighbourhoods."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph import Relation
+from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.handles import Structure, structure_of
+from gadkit.ops.backend import empty, packed
+from gadkit.ops.combine import combine
+from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.reference import covariance as reference
+from gadkit.ops.traversal import traverse, traverse_rows
+
+
+def neighbour_covariance(relation: Relation, x: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, F) means and (n, F, F) covariances of x over each of `nodes` together with its neighbours.
+
+    The node itself weighs 1. The covariance's divisor is the total weight less 1, floored at 1. A shared key is
+    reduced once per call, however many of its members are listed.
+    """
+    _check(relation, x, nodes)
+    if not has_kernel(x):
+        _check_range(nodes, len(x))
+        return reference.neighbour_covariance(relation, x, nodes)
+    mean, covariance = _moments(relation.handle, for_kernel(x), nodes)
+    return mean.to(x.dtype), covariance.to(x.dtype)
+
+
+def covariance_runs(
+    relation: Relation, x: Tensor, nodes: Tensor, length: int
+) -> tuple[Tensor, Iterator[tuple[Tensor, Tensor]]]:
+    """An `order`, and `neighbour_covariance` for each of `nodes[order].split(length)`, computed when it is asked for.
+
+    The order follows the shared keys, so that a key is reduced at most twice even if its members fill many runs.
+    """
+    _check(relation, x, nodes)
+    _check_range(nodes, len(x))
+    if length < 1:
+        raise InputError(f"length must be at least 1, got {length}.")
+    leaders, places = _distinct(relation.structure, nodes)
+    places, order = places.sort(stable=True)
+
+    def runs() -> Iterator[tuple[Tensor, Tensor]]:
+        first = end = 0
+        for start in range(0, len(places), length):
+            run = places[start : start + length]
+            low, high = int(run[0]), int(run[-1]) + 1
+            if high > end:
+                first, end = low, high
+                mean, covariance = neighbour_covariance(relation, x, leaders[first:end])
+            if high - low == len(run) == len(mean):
+                yield mean, covariance
+            else:
+                yield mean[run - first], covariance[run - first]
+
+    return order, runs()
+
+
+def _check(relation: Relation, x: Tensor, nodes: Tensor) -> None:
+    check_node_values(relation, x)
+    if not isinstance(nodes, Tensor) or nodes.dim() != 1 or nodes.dtype != torch.int64 or nodes.device != x.device:
+        raise InputError(f"nodes must be a one-dimensional int64 tensor of row numbers on {x.device}.")
+
+
+def _check_range(nodes: Tensor, num_nodes: int) -> None:
+    if ((nodes < 0) | (nodes >= num_nodes)).any():
+        raise InputError(f"nodes are out of range for {num_nodes} nodes.")
+
+
+def _distinct(structure: Structure, nodes: Tensor) -> tuple[Tensor, Tensor]:
+    """One node for each neighbourhood that must be reduced, and the place of each of `nodes` among those."""
+    if not isinstance(structure, Cliques):
+        return nodes, torch.arange(len(nodes), device=nodes.device)
+    cliques, places = structure.clique[nodes].unique(return_inverse=True)
+    return structure.columns[structure.offsets[cliques]].long(), places
+
+
+class _Rows(NamedTuple):
+    """Where neighbourhoods lie in a structure's columns."""
+
+    begins: Tensor
+    ends: Tensor
+    centres: Tensor | None  # the nodes themselves, which a clique lists already
+
+    @classmethod
+    def of(cls, structure: Structure, nodes: Tensor) -> "_Rows":
+        rows, centres = (structure.clique[nodes], None) if isinstance(structure, Cliques) else (nodes, packed(nodes))
+        return cls(structure.offsets[rows], structure.offsets[rows + 1], centres)
+
+
+def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+    _check_range(nodes, len(x))
+    structure, width = structure_of(handle), x.shape[1]
+    leaders, places = _distinct(structure, nodes)
+    begins, ends, centres = _Rows.of(structure, leaders)
+    mean = empty(x, len(leaders), width, dtype=torch.float32)
+    covariance = empty(mean, len(leaders), width, width)
+    arguments = {"weights": structure.weights, "centres": centres, "mean": mean, "covariance": covariance}
+    plan = Plan.cut(begins, ends)
+    traverse_rows("covariance", begins, ends, structure.columns, plan, packed(x), backward=False, **arguments)
+    return (mean[places], covariance[places]) if isinstance(structure, Cliques) else (mean, covariance)
+
+
+def _holders(structure: Structure, leaders: Tensor) -> Adjacency:
+    """For each node, the places in `leaders` of the neighbourhoods that hold it, and its weights there."""
+    begins, ends, centres = _Rows.of(structure, leaders)
+    holders = torch.repeat_interleave(ends - begins)
+    entries = torch.arange(len(holders), device=holders.device) + (begins - offsets_of(ends - begins)[:-1])[holders]
+    members = structure.columns[entries].long()
+    weights = torch.ones_like(entries, dtype=torch.float32) if structure.weights is None else structure.weights[entries]
+    if centres is not None:
+        holders = torch.cat([holders, torch.arange(len(centres), device=centres.device)])
+        members, weights = torch.cat([members, centres]), torch.cat([weights, weights.new_ones(len(centres))])
+    return _grouped(members, structure.num_nodes, holders, weights)
+
+
+def _grouped(rows: Tensor, num_rows: int, columns: Tensor, weights: Tensor | None = None) -> Adjacency:
+    order, offsets = rows.argsort(stable=True), offsets_of(torch.bincount(rows, minlength=num_rows))
+    return Adjacency(offsets, columns[order].int(), None if weights is None else weights[order])
+
+
+def _gradient_kernel(handle: Tensor, x: Tensor, nodes: Tensor, mean: Tensor, to_mean: Tensor, to_cov: Tensor) -> Tensor:
+    """A member u of weight w gets w (to_mean / total + (to_cov + to_covᵀ) (x[u] - mean) / divisor)."""
+    structure = structure_of(handle)
+    if not (len(nodes) and x.numel()):
+        return x.new_zeros(x.shape)
+    leaders, places = _distinct(structure, nodes)
+    # Nodes that share a neighbourhood add their gradients first, in a fixed order.
+    sharers = _grouped(places, len(leaders), torch.arange(len(nodes), device=x.device))
+    to_mean, slopes = (
+        combine(sharers, packed(gradient), None, out=empty(gradient, len(leaders), gradient.shape[1]))
+        for gradient in (to_mean, (to_cov + to_cov.mT).flatten(1))
+    )
+    degree, holders = structure.degree[leaders, None], _holders(structure, leaders)
+    out = empty(mean, *x.shape)
+    traverse(
+        "covariance",
+        holders,
+        to_mean.div_(degree + 1),
+        backward=True,
+        slopes=slopes.div_(degree.clamp(min=1)),
+        values=packed(x.float()),
+        mean=mean[sharers.columns[sharers.offsets[:-1]]],
+        weights=holders.weights,
+        members=holders.rows,
+        out=out,
+    )
+    return out.to(x.dtype)
+
+
+def _shapes(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+    mean = x.new_empty(nodes.shape[0], x.shape[1], dtype=torch.float32)
+    return mean, mean.new_empty(*mean.shape, x.shape[1])
+
+
+def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*inputs, output[0])
+
+
+_backward = define(
+    "neighbour_covariance_backward(Tensor relation, Tensor x, Tensor nodes, Tensor mean, Tensor to_mean, Tensor to_cov)"
+    " -> Tensor",
+    _gradient_kernel,
+    lambda handle, x, *others: x.new_empty(x.shape),
+)
+_moments = define(
+    "neighbour_covariance(Tensor relation, Tensor x, Tensor nodes) -> (Tensor, Tensor)",
+    _moments_kernel,
+    _shapes,
+    _remember,
+    lambda ctx, *gradients: (None, _backward(*ctx.saved_tensors, *gradients), None),
+)
