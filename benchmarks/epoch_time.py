@@ -37,6 +37,4 @@ network.build(schema, 0)
 once, prepared = seconds(network.prepare, graph, schema, 0, True)
 optimiser = optimiser_for(network, model.settings)
 epochs = [seconds(train_epoch, network, prepared, optimiser, epoch)[0] for epoch in range(arguments.epochs + 1)]
-print(
-    f"fixed parts, once: {once:.3f} s; first epoch: {epochs[0]:.4f} s; median epoch: {statistics.median(epochs[1:]):.4f} s"
-)
+print(f"fixed parts {once:.3f} s, first epoch {epochs[0]:.4f} s, median epoch {statistics.median(epochs[1:]):.4f} s")

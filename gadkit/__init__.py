@@ -28,7 +28,7 @@ _HOMES = {
     "io": ("load",),
     "training": ("detector", "load_detector"),
 }
-_SUBPACKAGES = {*_HOMES, "analysis", "ops", "parts"}
+_SUBPACKAGES = {*_HOMES, "analysis", "ops", "parts", "testing"}
 __all__ = ["ops", *(name for names in _HOMES.values() for name in names)]  # noqa: PLE0604
 
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from gadkit.hooks import registry
 from gadkit.ops.backend import cpu_backends
 
 settings.register_profile(
@@ -17,7 +18,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-GPU = ["cuda"] if torch.cuda.is_available() else []
+GPU = [pytest.param("cuda", marks=pytest.mark.gpu)] if torch.cuda.is_available() else []
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +32,13 @@ def data():
     if not os.environ.get("GADKIT_TEST_DATA"):
         pytest.skip("GADKIT_TEST_DATA is not set")
     return Path(os.environ["GADKIT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def scratch_registry():
+    """Forgets whatever the test registers."""
+    yield registry()
+    registry.cache_clear()
 
 
 @pytest.fixture(params=["cpu", *GPU])

@@ -95,6 +95,7 @@ class Guarantees:
             expected = op(relation, x)
         assert torch.equal(with_gradient(op, relation, x)[0], expected)
 
+    @pytest.mark.gpu
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
     def test_runs_on_the_current_cuda_stream(self, op):
         relation, x = example("plain")[0].to("cuda"), torch.randn(560, 16, device="cuda")

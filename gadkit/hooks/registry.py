@@ -30,7 +30,7 @@ class Registry:
         for point in entry_points(group="gadkit"):
             try:
                 self.add_plugin(point.load(), point.value)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self.failures[point.value] = f"{type(error).__name__}: {error}"
 
     def add_plugin(self, plugin: object, origin: str) -> None:
@@ -38,7 +38,12 @@ class Registry:
         manager = pluggy.PluginManager("gadkit")
         manager.add_hookspecs(specs)
         manager.register(plugin, origin)
-        manager.check_pending()
+        for attribute in dir(plugin):
+            marked = manager.parse_hookimpl_opts(plugin, attribute) is not None
+            if marked and attribute not in specs.HOOKS.values():
+                raise unknown_name("hook", attribute, specs.HOOKS.values(), "Rename the function.")
+            if not marked and attribute in specs.HOOKS.values():
+                raise InputError(f"The hook {attribute} needs the decorator @gadkit.hookimpl.")
         offered = {kind: getattr(manager.hook, hook)() for kind, hook in specs.HOOKS.items()}
         self.add({kind: results[0] for kind, results in offered.items() if results}, origin)
 
@@ -57,10 +62,15 @@ class Registry:
     def names(self, kind: str) -> list[str]:
         return sorted({entry.name for entry in self.entries(kind)})
 
+    @property
+    def remedy(self) -> str:
+        """What to do about a name that is not found."""
+        broken = "".join(f" The plugin {origin} failed to load: {why}" for origin, why in self.failures.items())
+        return f"If a plugin provides it, install that with pip.{broken}"
+
     def get(self, kind: str, name: str) -> Any:
         if (kind, name) not in self._offers:
-            broken = "".join(f" The plugin {origin} failed to load: {why}." for origin, why in self.failures.items())
-            raise unknown_name(kind, name, self.names(kind), f"If a plugin provides it, install that.{broken}")
+            raise unknown_name(kind, name, self.names(kind), self.remedy)
         first, *others = self._offers[kind, name].values()
         if others:
             origins = " and ".join(entry.origin for entry in (first, *others))

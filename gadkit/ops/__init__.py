@@ -5,6 +5,7 @@ from gadkit.ops.laplacian_polynomial import MAX_ORDER, chebyshev_polynomial, lap
 from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
+from gadkit.ops.select_nearest import select_nearest
 from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "neighbour_min",
     "neighbour_std",
     "neighbour_sum",
+    "select_nearest",
     "weighted_sum",
 ]

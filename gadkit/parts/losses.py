@@ -1,5 +1,7 @@
 """Classification losses on the two logits. Their score is the log-odds of an anomaly."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -8,7 +10,11 @@ from gadkit.hooks import Loss, NonNegative, State
 
 
 class CrossEntropy(Loss):
-    """The mean cross-entropy over the targets."""
+    """The mean cross-entropy over the targets. With `probability="sigmoid"` the score is the anomaly's logit alone."""
+
+    def __init__(self, probability: Literal["softmax", "sigmoid"] = "softmax") -> None:
+        super().__init__()
+        self.probability = probability
 
     def forward(self, state: State) -> Tensor:
         return self.per_target(state).mean()
@@ -18,7 +24,7 @@ class CrossEntropy(Loss):
 
     def score(self, state: State) -> Tensor:
         logits = state.at_targets(self.reads[0])
-        return logits[:, 1] - logits[:, 0]
+        return logits[:, 1] if self.probability == "sigmoid" else logits[:, 1] - logits[:, 0]
 
 
 class WeightedCrossEntropy(CrossEntropy):

@@ -41,6 +41,8 @@ class Detector:
     kind: ClassVar[str] = "detector"
     Settings: ClassVar[Any] = NoSettings
     presets: ClassVar[Presets] = {}
+    # Settings under which a fit takes a moment, for conformance checks and warm-up runs.
+    brief: ClassVar[Mapping[str, Any]] = {}
 
     schema_: Schema
     # Nodes that score above it are flagged.
@@ -67,7 +69,35 @@ class Detector:
         self.name, self.preset, self.progress = name, preset, progress
         self.seed: int = checked(seed, Seed, "The seed")
         self.device = usable_device(device)
+        self._given = settings
         self.configure({**(self.presets[preset] if preset else {}), **settings})
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As in scikit-learn, so that `clone`, parameter grids and Optuna work."""
+        return self.all_settings() | self._arguments()
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings, and forget what was learned."""
+        changed = self.copy(**settings)
+        vars(self).clear()
+        vars(self).update(vars(changed))
+        return self
+
+    def copy(self, **settings: Any) -> Self:
+        """An unfitted detector with these settings changed."""
+        return type(self)(self.name, **self._arguments() | settings)
+
+    def __sklearn_clone__(self) -> Self:
+        return self.copy()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "seed": self.seed,
+            "device": self.device,
+            "preset": self.preset,
+            "progress": self.progress,
+            **self._given,
+        }
 
     def configure(self, settings: dict[str, Any]) -> None:
         self.settings = self.Settings(**resolve(self.Settings, settings, self.name))
@@ -222,9 +252,11 @@ class Detector:
     def _finite_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
         with self._seeded(), torch.no_grad():
             raw = self.raw_scores(graph, nodes).double()
+        if raw.shape != nodes.shape:
+            raise InputError(f"{self.name} gave scores of shape {tuple(raw.shape)} for {len(nodes)} nodes.")
         if not raw.isfinite().all():
             node = graph.ids_of(nodes[~raw.isfinite()][:1])[0]
-            raise InputError(f"The score of node {node} overflowed. Its features are too large unless they are scaled.")
+            raise InputError(f"The score of node {node} is not finite. Unscaled features may be too large for it.")
         return raw
 
     def _decide(self, visible: Graph, validation: Validation | None, top: int | None) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 Metric = Literal["auroc", "auprc", "macro_f1"]
+TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "recall_at_k": "Recall at K", "macro_f1": "Macro-F1"}
 
 
 class Ranking:

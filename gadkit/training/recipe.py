@@ -64,7 +64,8 @@ class Recipe:
         filters = [at for at, name in enumerate(self.order) if self.slots[name].kind == "filter"]
         if not filters:
             raise InputError("This detector has no filter, so a choice of neighbours would have no effect.")
-        order = [*self.order[: filters[0]], slot, *self.order[filters[0] :]]
+        at = self.order.index("filter") if "filter" in self.order else filters[0]
+        order = [*self.order[:at], slot, *self.order[at:]]
         return replace(self, order=order)._with_part(slot, "sampler", choice)
 
     def _with_part(self, slot: str, kind: str, choice: dict[str, Any]) -> "Recipe":

@@ -1,5 +1,6 @@
 """The usual kind of detector: a recipe of parts, trained by the one loop."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, ClassVar
 
@@ -28,6 +29,7 @@ class RecipeDetector(Detector):
     """
 
     Settings: ClassVar[Any] = TrainingSettings
+    brief: ClassVar[Mapping[str, Any]] = {"epochs": 3}
     network_: Network
 
     def recipe(self, schema: Schema) -> Recipe:

@@ -1,0 +1,213 @@
+"""Settings, labels, thresholds and the model file, whatever the method."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from sklearn.base import clone
+from sklearn.metrics import f1_score
+from sklearn.model_selection import ParameterGrid
+
+import gadkit
+from gadkit import Graph, InputError, Split
+from gadkit.errors import BackendError, NotFittedError
+from gadkit.graph import fraud_rings
+from gadkit.training.held_out import id_hashes
+
+GRAPH = fraud_rings(400, fraud_share=0.2)
+
+
+def quick(**settings):
+    return gadkit.detector("bwgnn", **{"epochs": 5, "hidden": 8} | settings)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return quick().fit(GRAPH)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"epoch": 3}, "'epoch'. Did you mean 'epochs'"),
+        ({"epochs": 0}, "whole number, at least 1, got 0"),
+        ({"epochs": 2.5}, "whole number"),
+        ({"epochs": True}, "whole number"),
+        ({"learning_rate": float("nan")}, "learning_rate"),
+        ({"dropout": 1}, "below 1"),
+        ({"form": "hetero"}, "one of 'parallel_max'"),
+        ({"preset": "papers"}, "Did you mean 'paper'"),
+        ({"filter": "chebyshef"}, "Did you mean 'chebyshev'"),
+        ({"filter.ordr": 3}, "Did you mean 'order'"),
+        ({"filter": torch.nn.ReLU}, "gadkit.register"),
+        ({"seed": -1}, "seed"),
+        ({"device": "gpu"}, "Unknown device"),
+    ],
+)
+def test_bad_settings_are_refused_at_once(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        quick(**settings)
+
+
+def test_an_absent_gpu_is_refused_with_a_remedy():
+    with pytest.raises(BackendError, match="use the CPU"):
+        quick(device="cuda:99")
+
+
+@pytest.mark.parametrize(
+    ("labels", "split", "cause"),
+    [
+        (None, None, "no training labels"),
+        (GRAPH.y * 0, None, "training labels hold only one class"),
+        (GRAPH.y * 2 - 1, None, "--unlabelled-as-normal"),
+        (GRAPH.y, Split(torch.arange(300), (GRAPH.y[300:] == 0).nonzero()[:, 0] + 300), "validation labels"),
+    ],
+)
+def test_both_classes_are_needed(labels, split, cause):
+    with pytest.raises(InputError, match=cause):
+        quick().fit(GRAPH.with_labels(labels), split)
+
+
+def test_use_before_fit(tmp_path):
+    for action in (lambda: quick().score(GRAPH), lambda: quick().save(tmp_path / "m"), lambda: quick().refit(GRAPH)):
+        with pytest.raises(NotFittedError):
+            action()
+
+
+def test_a_failed_fit_leaves_the_earlier_model():
+    model = quick().fit(GRAPH)
+    before = model.score(GRAPH)
+    with pytest.raises(InputError):
+        model.fit(Graph(torch.ones(5, 2)))
+    assert torch.equal(model.score(GRAPH), before)
+
+
+def test_the_kept_epoch_is_the_best_on_validation():
+    aurocs = [quick(epochs=epochs).fit(GRAPH).evaluate(GRAPH)["val"]["auroc"] for epochs in (1, 3, 10, 40)]
+    assert aurocs == sorted(aurocs)
+    long = quick(epochs=150, patience=None).fit(GRAPH)
+    assert long.rounds_ < 150
+    assert torch.equal(long.score(GRAPH), quick(epochs=long.rounds_).fit(GRAPH).score(GRAPH))
+
+
+def test_patience_stops_training(scratch_registry):
+    epochs = []
+
+    class Counting(gadkit.parts.AllNodes):
+        def end_epoch(self, epoch):
+            epochs.append(epoch)
+
+    gadkit.register("counting", Counting)
+    model = quick(epochs=10_000, patience=4, sampler="counting").fit(GRAPH)
+    assert epochs == list(range(model.rounds_ + 4))
+
+
+def test_metrics_are_those_of_predict(model):
+    test = model.split_.test
+    expected = f1_score(GRAPH.y[test], model.predict(GRAPH)[test], average="macro")
+    assert model.evaluate(GRAPH)["test"]["macro_f1"] == pytest.approx(expected)
+
+
+def test_scores_are_calibrated_on_validation(model):
+    val = model.split_.val
+    assert float(model.score(GRAPH)[val].mean()) == pytest.approx(float(GRAPH.y[val].double().mean()), abs=0.02)
+
+
+def test_an_alert_budget_sets_the_threshold():
+    assert quick().fit(GRAPH, top=17).predict(GRAPH).sum() == 17
+
+
+def test_without_validation_the_last_epoch_is_kept_and_the_training_rate_flagged():
+    model = quick().fit(GRAPH, Split(torch.arange(400), []))
+    assert (model.rounds_, model.predict(GRAPH).sum()) == (5, 80)
+
+
+def test_refit_learns_from_every_label():
+    flipped = GRAPH.with_labels(GRAPH.y.index_fill(0, Split.stratified(GRAPH.y).test[:20], 1))
+    first, second = (quick().fit(graph).refit(graph).score(GRAPH) for graph in (GRAPH, flipped))
+    assert not torch.equal(first, second)
+
+
+def test_divergence_is_named():
+    with pytest.raises(InputError, match=r"loss became|not finite"):
+        quick(scaling="raw", learning_rate=1e30).fit(GRAPH.with_features(GRAPH.x * 1e30))
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (GRAPH.with_features(GRAPH.x[:, :3]), "takes 8 features"),
+        (GRAPH.with_features(GRAPH.x[:, 1:], GRAPH.feature_names[1:]), "lacks features.*age_days"),
+        (GRAPH.with_relations({"pays": GRAPH.relations["pays"]}), "trained on the relations"),
+        (GRAPH.with_relations({**GRAPH.relations, "pays": GRAPH.relations["refers"]}), "directed"),
+        (GRAPH.x, "gadkit.Graph"),
+    ],
+)
+def test_a_graph_that_does_not_match_is_refused(model, other, cause):
+    with pytest.raises(InputError, match=cause):
+        model.score(other)
+
+
+def test_categories_align_by_value():
+    codes = (torch.arange(400) % 3)[:, None]
+    graph = GRAPH.with_features(codes, ["kind"], {"kind": ["a", "b", "c"]})
+    model = quick().fit(graph)
+    recoded = GRAPH.with_features(3 - codes, ["kind"], {"kind": ["new", "c", "b", "a"]})
+    assert torch.equal(model.score(graph), model.score(recoded))
+    with pytest.raises(InputError, match="was categorical"):
+        model.score(GRAPH.with_features(codes, ["kind"]))
+
+
+def test_clone_and_a_parameter_grid():
+    base = quick(preset="paper", filter="chebyshev", seed=3).fit(GRAPH)
+    assert torch.equal(clone(base).fit(GRAPH).score(GRAPH), base.score(GRAPH))
+    for point in ParameterGrid({"hidden": np.array([4, 6]), "filter.order": [1]}):
+        candidate = clone(base).set_params(**point)
+        assert (candidate.get_params()["hidden"], candidate.fit(GRAPH).hops) == (point["hidden"], 3)
+    with pytest.raises(NotFittedError):
+        base.set_params(order=1).score(GRAPH)
+
+
+def test_id_hashes_never_change_and_ignore_their_company():
+    graph = Graph(torch.ones(4, 1), ids=["007", "7", "ü" * 50, ""])
+    hashes = id_hashes(graph, torch.arange(4))
+    assert hashes[:2].tolist() == [4916101701055602437, 5493422769916945776]
+    assert torch.equal(hashes[1:2], id_hashes(graph, torch.tensor([1])))
+    assert len(id_hashes(Graph(torch.ones(50_000, 1)), torch.arange(50_000)).unique()) == 50_000
+
+
+def test_a_truncated_or_foreign_model_file_is_named(model, tmp_path):
+    path = tmp_path / "model.gadkit"
+    model.save(path)
+    whole = path.read_bytes()
+    save_file({"weight": torch.ones(1)}, tmp_path / "foreign")
+    torch.save({}, tmp_path / "pickled")
+    others = [(tmp_path / name).read_bytes() for name in ("foreign", "pickled")]
+    for content in (b"", whole[:7], whole[:200], whole[:-1], *others):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=r"model\.gadkit is truncated, damaged or not a gadkit model"):
+            gadkit.load_detector(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"format_version": 99}, "Upgrade"), ({"detector": "gone"}, "'gone'.*install"), ({"learned": {}}, "damaged")],
+)
+def test_a_model_that_cannot_be_opened_says_what_to_do(model, tmp_path, change, cause):
+    model.save(tmp_path / "first")
+    with safe_open(tmp_path / "first", "pt") as file:
+        description = json.loads(file.metadata()["gadkit"]) | change
+    save_file(load_file(tmp_path / "first"), tmp_path / "second", {"gadkit": json.dumps(description)})
+    with pytest.raises(InputError, match=cause):
+        gadkit.load_detector(tmp_path / "second")
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), gadkit.files.atomic_path(tmp_path / "file") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
