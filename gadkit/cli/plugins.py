@@ -1,6 +1,13 @@
 import inspect
+import shlex
+import textwrap
+import traceback
+from pathlib import Path
+from typing import Annotated
 
 import typer
+
+from gadkit.cli.options import Settings, parse_settings
 
 app = typer.Typer(help="Work with detectors and their parts.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -23,3 +30,34 @@ def list_plugins() -> None:
             typer.echo(f"    {line}")
     for origin, reason in registry().failures.items():
         typer.echo(f"The plugin {origin} failed to load: {reason}", err=True)
+
+
+@app.command()
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The name of the new detector and its filter.")],
+    out: Annotated[Path | None, typer.Option(help="The project's folder; NAME by default.", file_okay=False)] = None,
+) -> None:
+    """Write a pip-installable project with a working filter, a detector and a test."""
+    from gadkit.cli.scaffold import write_project
+
+    folder = out or Path(name)
+    for path in write_project(name, folder):
+        typer.echo(f"Wrote {path}")
+    typer.echo(f"Next:\n  pip install -e {shlex.quote(str(folder.resolve()))}\n  gadkit plugins check {name}")
+
+
+@app.command()
+def check(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A detector, or a part to check inside a GCN.")],
+    settings: Settings = None,
+) -> None:
+    """Run the conformance checks that the built-in detectors pass."""
+    from gadkit.testing import CheckFailed, run_checks
+
+    failed = False
+    for title, error in run_checks(name, **parse_settings(settings)):
+        typer.echo(f"FAILED {title}: {error}" if error else f"passed {title}")
+        if error and not isinstance(error, CheckFailed):
+            typer.echo(textwrap.indent("".join(traceback.format_exception(error, limit=-3)), "    "), nl=False)
+        failed |= error is not None
+    raise typer.Exit(int(failed))

@@ -1,0 +1,173 @@
+"""Each check takes a function that makes a fresh detector, and raises if the detector breaks the contract."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from gadkit.graph import Graph, SharedKey, Split, fraud_rings
+from gadkit.testing.memory import largest_allocation
+from gadkit.training import Detector, load_detector
+
+Maker = Callable[[], Detector]
+
+
+class CheckFailed(AssertionError):
+    pass
+
+
+def shapes(make: Maker) -> None:
+    """`fit` returns the detector, with one finite score and one flag per node, and scores that tell nodes apart."""
+    graph, model = _graph(), make()
+    _require(model.fit(graph) is model, "fit must return the detector itself.")
+    scores = _scores(model, graph)
+    _require(len(scores.unique()) > 1, "All nodes have the same score.")
+    _require(torch.equal(model.predict(graph), (scores > model.threshold_).long()), "predict ignores the threshold.")
+
+
+def determinism(make: Maker) -> None:
+    """The same seed gives the same bits: on a second call, a second detector and a second fit."""
+    graph, random_state = _graph(), torch.get_rng_state()
+    model = make().fit(graph)
+    scores = _scores(model, graph)
+    _require_same(scores, model.score(graph), "Scoring the same graph twice")
+    _require(torch.equal(random_state, torch.get_rng_state()), "The caller's random state changed.")
+    _require_same(scores, make().fit(_graph(seed=1)).fit(graph).score(graph), "Fitting again with the same seed")
+
+
+def no_label_leak(make: Maker) -> None:
+    """Test labels change no score or threshold. In scoring, nor do validation labels or a node's own."""
+    graph = _graph()
+    split = Split.stratified(graph.labels)
+
+    def flipped(nodes: Tensor) -> Graph:
+        return graph.with_labels(graph.labels.index_copy(0, nodes, 1 - graph.labels[nodes]))
+
+    model, other = make().fit(graph, split), make().fit(flipped(split.test), split)
+    scores = _scores(model, graph)
+    _require_same(scores, other.score(flipped(split.test)), "Flipping the test labels")
+    _require(model.threshold_ == other.threshold_, "Flipping the test labels moved the threshold.")
+    _require_same(scores, model.score(flipped(split.val)), "Flipping the validation labels after fit")
+    for node in split.train[:4].split(1):
+        _require_same(scores[node], model.score(flipped(node))[node], "Flipping a node's own label")
+
+
+def save_and_load(make: Maker) -> None:
+    """A reloaded model scores and flags as the original does."""
+    graph = _graph()
+    model = make().fit(graph)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.gadkit"))
+        loaded = load_detector(Path(folder, "model.gadkit"), model.device)
+    _require_same(model.score(graph), loaded.score(graph), "Saving and loading")
+    _require(torch.equal(model.predict(graph), loaded.predict(graph)), "Saving and loading changed the flags.")
+
+
+def unseen_nodes(make: Maker) -> None:
+    """Another graph is scored, with or without labels, and leaves no trace in the model."""
+    graph, other = _graph(), _graph(num_nodes=330, seed=1)
+    model = make().fit(graph)
+    before = model.score(graph)
+    for unseen in (other, other.with_labels(None), other.subgraph(torch.tensor([5]))):
+        _scores(model, unseen)
+    _require_same(before, model.score(graph), "Scoring another graph in between")
+
+
+def isolated_nodes(make: Maker) -> None:
+    """Scores stay finite with isolated nodes at the end, an empty relation, or no edges at all."""
+    graph = _graph()
+    few = torch.stack([torch.arange(0, 100, 2), torch.arange(1, 100, 2)])
+    unlinked = SharedKey(torch.full((graph.num_nodes,), -1))
+    for relations in ({"few": few, "none": few[:, :0], "keys": unlinked}, {}):
+        sparse = graph.with_relations(relations)
+        _scores(make().fit(sparse), sparse)
+
+
+def untouched_inputs(make: Maker) -> None:
+    """Fitting and scoring change nothing in the caller's graph."""
+    graph, copy = _graph(), _graph()
+    make().fit(graph).score(graph)
+    for name, tensor in _tensors(graph).items():
+        _require(torch.equal(tensor, _tensors(copy)[name]), f"The graph's {name} changed.")
+
+
+def awkward_features(make: Maker) -> None:
+    """Scores stay finite with missing, constant, huge and categorical features, and with unseen categories."""
+    graph = _graph()
+    x, names = graph.x.clone(), graph.feature_names or ()
+    x[::7, 2], x[3], x[:, 3], x[:, 4], x[0, 5] = torch.nan, torch.nan, torch.nan, 1.0, 5e11
+    x[:, 6] = torch.arange(len(x)) % 3
+    model = make().fit(graph.with_features(x, names, {names[6]: ["a", "b", "c"]}))
+    _scores(model, graph.with_features(x, names, {names[6]: ["c", "new", "a"]}))
+    constant = graph.with_features(torch.ones(len(x), 2))
+    _scores(make().fit(constant), constant)
+
+
+def edge_spelling(make: Maker) -> None:
+    """Duplicate, reversed and shuffled edges, self-loops and the order of relations change no score."""
+    graph = _graph()
+    index, device = graph.relations["refers"].edge_index, graph.relations["device"]
+    once = index[:, index[0] < index[1]]
+    messy = torch.cat([once.flip(0), once[:, :50], index[:1, :9].expand(2, -1)], 1).flip(1)
+    plain, other = graph.with_relations({"a": once, "b": device}), graph.with_relations({"b": device, "a": messy})
+    _require_same(make().fit(plain).score(plain), make().fit(other).score(other), "Listing the edges differently")
+
+
+def memory_growth(make: Maker) -> None:
+    """Four times the nodes and edges take about four times the memory, not sixteen."""
+
+    def peak(num_nodes: int) -> int:
+        steps = torch.arange(num_nodes)
+        ring = torch.stack([steps.repeat(2), torch.cat([steps.roll(1), steps.roll(7)])])
+        graph = _graph(num_nodes).with_relations({"ring": ring, "key": SharedKey(steps % 2)})
+        return largest_allocation(lambda: make().fit(graph).score(graph))
+
+    small, large = peak(1500), peak(6000)
+    _require(large <= 8 * small, f"Four times the nodes took {large / small:.0f} times the memory ({large:,} bytes).")
+
+
+CHECKS: dict[str, Callable[[Maker], None]] = {
+    check.__name__: check
+    for check in (
+        shapes,
+        determinism,
+        no_label_leak,
+        save_and_load,
+        unseen_nodes,
+        isolated_nodes,
+        untouched_inputs,
+        awkward_features,
+        edge_spelling,
+        memory_growth,
+    )
+}
+
+
+def _graph(num_nodes: int = 300, seed: int = 0) -> Graph:
+    """With a directed, a plain and a shared-key relation."""
+    return fraud_rings(num_nodes, fraud_share=0.2, seed=seed)
+
+
+def _tensors(graph: Graph) -> dict[str, Tensor]:
+    tensors = {"x": graph.x, "y": graph.labels}
+    for name, relation in graph.relations.items():
+        tensors |= {f"{name} edges": relation.structure.columns, f"{name} degrees": relation.degree}
+    return tensors
+
+
+def _scores(model: Detector, graph: Graph) -> Tensor:
+    scores = model.score(graph)
+    _require(scores.shape == (graph.num_nodes,), f"Expected {graph.num_nodes} scores, got {tuple(scores.shape)}.")
+    _require(bool(scores.isfinite().all()), "Some scores are not finite.")
+    return scores
+
+
+def _require_same(first: Tensor, second: Tensor, action: str) -> None:
+    _require(torch.equal(first, second), f"{action} changed scores by up to {(first - second).abs().max():.3g}.")
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise CheckFailed(message)

@@ -1,0 +1,89 @@
+"""The commands that need no data."""
+
+import subprocess
+import sys
+import tomllib
+from importlib import import_module
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import gadkit
+from gadkit.cli import app
+from gadkit.errors import BackendError
+from gadkit.ops import backend
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def imported_by(program):
+    listed = subprocess.run([sys.executable, "-c", f"import sys\n{program}\nprint(*sys.modules)"], capture_output=True)
+    assert listed.returncode == 0, listed.stderr
+    return set(listed.stdout.decode().split())
+
+
+def test_help_imports_nothing_heavy():
+    modules = imported_by("from gadkit.cli import app; app(['fit', '--help'], standalone_mode=False)")
+    assert not modules & {"torch", "numpy", "duckdb", "lightgbm", "matplotlib"}
+
+
+def test_a_neural_detector_needs_neither_tables_nor_trees():
+    modules = imported_by("import gadkit; gadkit.detector('bwgnn', epochs=1).fit(gadkit.graph.fraud_rings(200))")
+    assert not modules & {"duckdb", "lightgbm", "matplotlib", "sklearn"}
+
+
+def test_an_error_is_a_message_and_no_traceback(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-m", "gadkit", "fit", "absent.npz", "--out", "run"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert "absent.npz" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_info():
+    output = run("info").output
+    for fact in (gadkit.__version__, torch.__version__, backend.cpu_backend(), "CUDA architectures"):
+        assert fact in output
+
+
+def test_a_back_end_that_cannot_run_is_refused(monkeypatch):
+    monkeypatch.setenv("GADKIT_CPU_BACKEND", "abacus")
+    with pytest.raises(BackendError, match="choose from"):
+        gadkit.ops.neighbour_sum(gadkit.graph.fraud_rings(30).relations["pays"], torch.ones(30, 1))
+
+
+def test_a_gpu_without_cuda_kernels_is_refused_with_the_remedy(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(backend.extension, "cuda_version", "")
+    assert "GADKIT_CPU_ONLY unset" in backend.cuda_problem.__wrapped__()
+
+
+def test_plugins_list_shows_origins_and_settings():
+    assert "filter beta-wavelets (gadkit_bwgnn)" in run("plugins", "list").output
+    assert "order=2 self_loops=False" in run("plugins", "list").output
+
+
+def test_a_new_plugin_is_short_and_passes_its_checks(tmp_path, monkeypatch, scratch_registry):
+    assert run("plugins", "new", "my-idea", "--out", tmp_path).exit_code == 0
+    project = tomllib.loads((tmp_path / "pyproject.toml").read_text())["project"]
+    (module,) = project["entry-points"]["gadkit"].values()
+    assert len((tmp_path / f"{module}.py").read_text().splitlines()) < 50
+    monkeypatch.syspath_prepend(tmp_path)
+    scratch_registry.add_plugin(import_module(module), module)
+    result = run("plugins", "check", "my-idea")
+    assert (result.exit_code, result.output.count("passed")) == (0, len(gadkit.testing.CHECKS))
+
+
+@pytest.mark.parametrize(("name", "cause"), [("../up", "lower-case"), ("bwgnn", "taken"), ("fine", "not empty")])
+def test_a_new_plugin_overwrites_nothing(tmp_path, name, cause):
+    (tmp_path / "pyproject.toml").write_text("mine")
+    assert cause in str(run("plugins", "new", name, "--out", tmp_path).exception)
+    assert (tmp_path / "pyproject.toml").read_text() == "mine"

@@ -1,0 +1,78 @@
+"""The contract, for every registered detector."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import gadkit
+from gadkit.graph import fraud_rings
+from gadkit.hooks import registry
+from gadkit.testing import CHECKS, maker_for
+
+NAMES = registry().names("detector")
+every_detector = pytest.mark.parametrize("name", NAMES)
+
+
+def test_every_shipped_plugin_loads():
+    assert not registry().failures
+    assert {"auto", "bwgnn", "care-gnn", "gad-nr", "gaga", "gccad", "h2-fdetector", "pc-gnn"} <= set(NAMES)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@every_detector
+def test_conformance(name, check, device):
+    CHECKS[check](maker_for(name, device=device))
+
+
+@every_detector
+def test_presets_fit(name):
+    graph = fraud_rings(200, fraud_share=0.2)
+    for preset in [None, *registry().get("detector", name).presets]:
+        assert maker_for(name, preset=preset)().fit(graph).score(graph).std() > 0
+
+
+@every_detector
+def test_columns_align_by_name(name):
+    graph = fraud_rings(200, fraud_share=0.2)
+    model = maker_for(name)().fit(graph)
+    swapped = graph.with_features(graph.x.flip(1), graph.feature_names[::-1])
+    assert torch.equal(model.score(graph), model.score(swapped))
+
+
+@every_detector
+def test_weights_and_relations_have_an_effect(name):
+    graph = fraud_rings(200, fraud_share=0.2)
+    index = graph.relations["refers"].edge_index
+    weighted = graph.with_relations({"refers": gadkit.Edges(index, torch.rand(index.shape[1]) + 1, directed=True)})
+    model = maker_for(name)().fit(weighted)
+    assert torch.equal(model.score(weighted), model.score(graph.with_relations({}))) == (model.hops == 0)
+
+
+@every_detector
+def test_defaults_work_at_one_percent_positives(name):
+    graph = fraud_rings(1500, fraud_share=0.01, payments_per_node=2)
+    x = graph.x.clone()
+    x[:, -3:] += 3 * graph.y[:, None]
+    graph = graph.with_features(x)
+    model = gadkit.detector(name).fit(graph)
+    assert model.evaluate(graph)["test"]["auroc"] > (0.85 if model.supervised is not False else 0.65)
+    assert 0 < model.predict(graph).sum() < 0.2 * graph.num_nodes
+
+
+def test_every_model_reloads_in_a_new_process(tmp_path):
+    graph, unseen = fraud_rings(200, fraud_share=0.2), fraud_rings(260, seed=1)
+    expected = {}
+    for name in NAMES:
+        model = maker_for(name)().fit(graph)
+        model.save(tmp_path / name)
+        expected[name] = model.score(unseen)
+    program = f"""
+import gadkit, torch
+torch.set_num_threads({torch.get_num_threads()})
+unseen = gadkit.graph.fraud_rings(260, seed=1)
+torch.save({{name: gadkit.load_detector(name).score(unseen) for name in {NAMES}}}, "scores.pt")
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    torch.testing.assert_close(torch.load(tmp_path / "scores.pt"), expected, rtol=0, atol=0)
