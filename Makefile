@@ -1,0 +1,43 @@
+# Every target sets up .venv first. `make test PACKAGE=dist/NAME.whl` tests a wheel instead of the checkout.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+PACKAGE ?= --editable .
+BIN := .venv/bin
+
+# Keeps the checkout from shadowing an installed wheel.
+export PYTHONSAFEPATH := 1
+
+.PHONY: demo test lint bench dist
+
+demo: .venv/.installed
+	$(BIN)/gadkit demo
+
+test: .venv/.test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=plugins $(BIN)/lint-imports
+
+# torch-scatter imports torch while it builds, so pip's isolation must be off.
+bench: .venv/.bench
+	$(BIN)/pip install 'setuptools>=77' wheel
+	$(BIN)/pip install --no-build-isolation torch-scatter==2.1.2
+	$(BIN)/pytest -q benchmarks --benchmark-quiet
+
+dist: $(BIN)/pip
+	$(BIN)/pip install build
+	$(BIN)/python -m build
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f) | $(BIN)/pip
+	$(BIN)/pip install '$(TORCH)' $(PACKAGE)
+	touch $@
+
+.venv/.test .venv/.lint .venv/.bench: .venv/.%: .venv/.installed
+	$(BIN)/pip install 'gadkit[$*]'
+	touch $@
