@@ -1,0 +1,100 @@
+"""Gathers what the report shows and fills in its template."""
+
+import os
+from typing import Any
+
+from torch import Tensor
+
+import gadkit
+from gadkit.analysis.report import charts
+from gadkit.analysis.report.baseline import baseline
+from gadkit.analysis.report.drawing import draw
+from gadkit.analysis.report.suspects import known_labels, main_reasons, top_suspects
+from gadkit.errors import InputError
+from gadkit.files import atomic_path
+from gadkit.graph import Graph, Split
+from gadkit.training import Detector
+from gadkit.training.explanation import Effort, Explainer
+from gadkit.training.metrics import Ranking, evaluate, has_both_classes
+
+_EFFORT = Effort(links=600, tests=16)
+
+
+def write_report(
+    path: str | os.PathLike[str], model: Detector, graph: Graph, scores: Tensor, split: Split | None = None
+) -> None:
+    """`scores` are `model.score(graph)`. Metrics need the split, with both classes among its test or validation nodes."""
+    import jinja2
+
+    if scores.shape != (graph.num_nodes,):
+        raise InputError(
+            f"scores must have one value per node, so length {graph.num_nodes}; got {tuple(scores.shape)}."
+        )
+    if split is not None:
+        split.check(graph.num_nodes)
+    scores = scores.cpu()
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gadkit.analysis"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["grouped"] = "{:,}".format
+    quality = _quality(model, graph, scores, split)
+    page = templates.get_template("report.html").render(
+        version=gadkit.__version__,
+        model=model,
+        graph=graph,
+        flagged=int((scores > model.threshold_).sum()),
+        labelled=int((graph.labels >= 0).sum()),
+        known_anomalies=int((known_labels(graph, split) == 1).sum()),
+        quality=quality,
+        ranks=None if quality else charts.scores_by_rank(scores, model.threshold_),
+        spectrum=None,
+        suspects=_suspects(model, graph, scores, split),
+    )
+    with atomic_path(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _quality(model: Detector, graph: Graph, scores: Tensor, split: Split | None) -> dict[str, Any] | None:
+    """The model beside the baseline, on the test nodes or, failing those, the validation nodes."""
+    if split is None:
+        return None
+    labels = graph.labels.cpu()
+    part, nodes = ("test", split.test) if has_both_classes(labels[split.test]) else ("validation", split.val)
+    nodes = nodes[labels[nodes] >= 0]
+    if not has_both_classes(labels[nodes]):
+        return None
+    rankings = {"model": Ranking(scores[nodes], labels[nodes])}
+    metrics = {"model": evaluate(scores[nodes], labels[nodes], model.threshold_)}
+    if without_graph := baseline(graph, split, nodes, model.seed):
+        rankings["baseline"], metrics["baseline"] = Ranking(without_graph[0], labels[nodes]), without_graph[1]
+    alerted = scores[nodes] > model.threshold_
+    return {
+        "part": part,
+        "nodes": len(nodes),
+        "anomalies": int(labels[nodes].sum()),
+        "alerts": int(alerted.sum()),
+        "caught": int(labels[nodes][alerted].sum()),
+        "metrics": metrics,
+        "precision_recall": charts.precision_recall(rankings, model.threshold_),
+        "alert_budget": charts.alert_budget(rankings, model.threshold_),
+    }
+
+
+def _suspects(model: Detector, graph: Graph, scores: Tensor, split: Split | None) -> list[dict[str, Any]]:
+    explainer = Explainer(model, graph, scores, _EFFORT)
+    known, flagged, suspects = known_labels(graph, split), scores > model.threshold_, []
+    for row in top_suspects(graph, scores, split).tolist():
+        explanation = explainer.explain(row)
+        suspects.append(
+            {
+                "explanation": explanation,
+                "reasons": main_reasons(explanation),
+                "drawing": draw(graph, row, explanation, known, flagged),
+                "label": int(graph.labels[row]),
+            }
+        )
+    return suspects

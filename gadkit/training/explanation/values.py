@@ -1,0 +1,41 @@
+"""Typical feature values, and values as people read them."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.graph import Graph
+
+_SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 20_000
+
+
+def typical_values(graph: Graph) -> tuple[Tensor, Tensor]:
+    """Per column, the median or commonest category, and the mean distance from it, over evenly spaced rows.
+
+    A column that is mostly missing is typically missing.
+    """
+    rows = min(_SAMPLE_ROWS, math.ceil(_SAMPLE_VALUES / graph.num_features))
+    x = graph.x[:: math.ceil(graph.num_nodes / rows)].cpu()
+    typical = x.nanmedian(0).values
+    for column, name in enumerate(graph.feature_names or ()):
+        if name in graph.categories:
+            typical[column] = x[:, column].nan_to_num(0).long().bincount(~x[:, column].isnan()).argmax()
+    typical[x.isnan().float().mean(0) > 0.5] = torch.nan
+    return typical.to(graph.device), (x - typical).abs().nanmean(0).to(graph.device)
+
+
+def feature_name(graph: Graph, column: int) -> str:
+    return f"feature {column}" if graph.feature_names is None else graph.feature_names[column]
+
+
+def readable(graph: Graph, column: int, value: float) -> str | float | None:
+    """A category's name, a date or a number; None if it is missing."""
+    name = feature_name(graph, column)
+    if math.isnan(value):
+        return None
+    if name in graph.categories:
+        return graph.categories[name][int(value)]
+    # The shortest decimal that gives the same float32.
+    return float(str(np.float32(value)))
