@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gadkit.hooks import hookimpl as hookimpl
     from gadkit.hooks import register as register
     from gadkit.io import load as load
+    from gadkit.io import read_tables as read_tables
     from gadkit.training import detector as detector
     from gadkit.training import load_detector as load_detector
 
@@ -25,7 +26,7 @@ _HOMES = {
     "errors": ("GadkitError", "InputError"),
     "graph": ("Edges", "Graph", "Relation", "SharedKey", "Split"),
     "hooks": ("hookimpl", "register"),
-    "io": ("load",),
+    "io": ("load", "read_tables"),
     "training": ("detector", "load_detector"),
 }
 _SUBPACKAGES = {*_HOMES, "analysis", "ops", "parts", "testing"}

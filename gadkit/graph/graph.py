@@ -77,6 +77,8 @@ class Graph:
         """A graph from table files or data frames. `gadkit.io.tables.read_tables` describes the options."""
         from gadkit.io.tables import read_tables
 
+        if options.get("time") is not None:
+            raise InputError("A graph cannot hold a split by time; use gadkit.read_tables(..., time=...).fit(model).")
         return read_tables(nodes, edges, **options).graph
 
     @property
@@ -127,6 +129,9 @@ class Graph:
         require_length(features[:, 0], self.num_nodes, "Each column of x", "node")
         codes = _checked_categories(categories or {}, features, names or ())
         return self._replace(x=torch.from_numpy(features).to(self.device), feature_names=names, _categories=codes)
+
+    def with_origin(self, origin: Mapping[str, Any]) -> "Graph":
+        return self._replace(_origin=dict(origin))
 
     def with_labels(self, y: ArrayLike | None) -> "Graph":
         return self._replace(y=None if y is None else _checked_labels(y, self.num_nodes).to(self.device))

@@ -2,23 +2,28 @@
 
 from gadkit.ops.grouped_mean import grouped_mean
 from gadkit.ops.laplacian_polynomial import MAX_ORDER, chebyshev_polynomial, laplacian_polynomial
+from gadkit.ops.neighbour_covariance import covariance_runs, neighbour_covariance
 from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
 from gadkit.ops.select_nearest import select_nearest
+from gadkit.ops.small_matmul import small_matmul
 from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
 __all__ = [
     "MAX_ORDER",
     "chebyshev_polynomial",
+    "covariance_runs",
     "edge_dot",
     "grouped_mean",
     "laplacian_polynomial",
+    "neighbour_covariance",
     "neighbour_max",
     "neighbour_mean",
     "neighbour_min",
     "neighbour_std",
     "neighbour_sum",
     "select_nearest",
+    "small_matmul",
     "weighted_sum",
 ]

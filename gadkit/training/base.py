@@ -167,9 +167,7 @@ class Detector:
             with self._seeded():
                 self.rounds_ = self.learn(visible, validation if supervised else None, None)
 
-            # A labelled node outside the split may be someone's test node too.
-            withheld = (known != graph.labels).cpu().index_fill(0, torch.cat([split.val, split.test]), True)
-            self.held_out_ = id_hashes(graph, (withheld & self.reads_labels).nonzero()[:, 0]).sort().values
+            self.held_out_ = self._held_out(graph, split)
             self._decide(visible, validation, top)
         return self
 
@@ -182,6 +180,20 @@ class Detector:
             with self._all_or_nothing(), self._seeded():
                 self.learn(graph, None, self.rounds_)
                 self.held_out_ = self.held_out_[:0]
+        return self
+
+    def carry_forward(self, graph: Graph, split: Split, *, top: int | None = None) -> Self:
+        """Hand a model that was fitted on the past the whole graph, of whose labels it may read only `split.train`.
+
+        Nothing is learned. With `top`, the threshold flags at most that many nodes of this graph.
+        """
+        self._require_fitted()
+        top = checked(top, Count | None, "top")
+        split.check(graph.num_nodes)
+        with self._all_or_nothing():
+            self.split_, self.held_out_ = split, torch.cat([self.held_out_, self._held_out(graph, split)]).unique()
+            if top is not None:
+                self.threshold_ = budget_threshold(self.score(graph), top)
         return self
 
     def score(self, graph: Graph, *, use_all_labels: bool = False) -> Tensor:
@@ -258,6 +270,12 @@ class Detector:
             node = graph.ids_of(nodes[~raw.isfinite()][:1])[0]
             raise InputError(f"The score of node {node} is not finite. Unscaled features may be too large for it.")
         return raw
+
+    def _held_out(self, graph: Graph, split: Split) -> Tensor:
+        # A labelled node outside the split may be someone's test node too.
+        withheld = (graph.labels >= 0).cpu().index_fill(0, split.train, False)
+        withheld[torch.cat([split.val, split.test])] = True
+        return id_hashes(graph, (withheld & self.reads_labels).nonzero()[:, 0]).unique()
 
     def _decide(self, visible: Graph, validation: Validation | None, top: int | None) -> None:
         supervised, scored = visible.y is not None, visible if self.reads_labels else visible.with_labels(None)

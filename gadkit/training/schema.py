@@ -51,21 +51,31 @@ class Schema:
                     f"The model takes {self.num_features} features, but the graph has {graph.num_features}."
                 )
             return aligned
-        return aligned.with_features(self._features(graph, self.feature_names), self.feature_names, self.categories)
+        x = self._features(graph, self.feature_names)
+        # With this origin, aligning again changes nothing.
+        return aligned.with_features(x, self.feature_names, self.categories).with_origin(self.origin)
+
+    def _mismatch(self, graph: Graph, message: str) -> InputError:
+        return InputError(message + (" Read the tables with like=model." if graph.origin and self.origin else ""))
 
     def _features(self, graph: Graph, names: list[str]) -> Tensor:
         columns = {name: column for column, name in enumerate(graph.feature_names or ())}
         if missing := [name for name in names if name not in columns]:
-            raise InputError(f"The graph lacks features that the model was trained on: {', '.join(missing[:20])}.")
+            raise self._mismatch(
+                graph, f"The graph lacks features that the model was trained on: {', '.join(missing[:20])}."
+            )
         x = graph.x[:, [columns[name] for name in names]]
         for column, name in enumerate(names):
             if (name in self.categories) != (name in graph.categories) and not x[:, column].isnan().all():
                 was, now = ("categorical", "numeric") if name in self.categories else ("numeric", "categorical")
-                raise InputError(f"The feature {name!r} was {was} in training, but is {now} in this graph.")
+                raise self._mismatch(graph, f"The feature {name!r} was {was} in training, but is {now} in this graph.")
             if name in self.categories and name in graph.categories:
                 known = {value: code for code, value in enumerate(self.categories[name])}
                 codes = x.new_tensor([known.get(value, torch.nan) for value in graph.categories[name]] + [torch.nan])
                 x[:, column] = codes[x[:, column].nan_to_num(-1).long()]
+            # An age is never counted back from an earlier day than in training.
+            if name in self.origin.get("ages", {}) and name in graph.origin.get("ages", {}):
+                x[:, column] += max(0.0, self.origin["ages"][name] - graph.origin["ages"][name])
         return x
 
     def _relations(self, graph: Graph) -> dict[str, Relation | np.ndarray]:
@@ -75,9 +85,10 @@ class Schema:
         if len(given) == len(self.relations) == 1 and self.relations != [_NO_RELATION]:
             given = {self.relations[0]: given.popitem()[1]}
         if sorted(given) != self.relations:
-            raise InputError(
+            raise self._mismatch(
+                graph,
                 f"The model was trained on the relations {self.relations}, but the graph has {sorted(given)}. "
-                "A relation without edges can be given as an empty list."
+                "A relation without edges can be given as an empty list.",
             )
         for name in self.directed:
             if not given[name].directed and given[name].num_entries:
