@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.io.formats.fields import FEATURES, UNNAMED_RELATION, Contents, require, stored_labels
+from gadkit.io.formats.fields import FEATURES, UNNAMED_RELATION, Contents, require, require_one_node_type, stored_labels
 
 Item = TypeVar("Item")
 
@@ -89,8 +89,7 @@ def read(path: Path) -> Contents:
         node_types, edge_types = stream.items(stream.text), stream.items(stream.text)
         # The table of one offset, between two copies of its size.
         stream.numbers("4Q")
-    if len(node_types) != 1:
-        raise InputError(f"It has the node types {', '.join(node_types)}; a Graph has one kind of node.")
+    require_one_node_type(node_types)
     fields = node_fields[0]
     if require(fields, FEATURES, "features").shape[:1] != tuple(node_counts):
         raise InputError(f"It is damaged: the features do not have one row for each of {node_counts[0]:,} nodes.")
@@ -115,7 +114,7 @@ def _type_graph(stream: _Stream) -> None:
 
 
 def _relation(stream: _Stream) -> np.ndarray:
-    """(2, E) sources and targets. A relation may be stored in several forms, which list the same edges."""
+    """(2, E) ends of the edges, in either order. A relation may be stored in several forms, which list the same edges."""
     stream.expect("relation")
     stored, is_bit_set = stream.numbers("II8x")
     # Older releases number the one form 1, 2 or 3.
@@ -124,8 +123,7 @@ def _relation(stream: _Stream) -> np.ndarray:
     for form in (_COO, _CSR, _CSC):
         if forms & form:
             _type_graph(stream)
-            pairs = _coordinates(stream) if form == _COO else _compressed(stream)
-            index = pairs[::-1] if form == _CSC else pairs
+            index = _coordinates(stream) if form == _COO else _compressed(stream)
     if index is None:
         raise InputError(f"It is damaged: a relation is stored in the unknown form {stored}.")
     return index

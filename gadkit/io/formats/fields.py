@@ -1,14 +1,14 @@
 """What the formats share: named arrays, under the spellings that data sets use, become a `Graph`."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.graph import Graph, Split
+from gadkit.graph import Edges, Graph, Split
 from gadkit.graph.arrays import as_array, as_integers, require_length
 
 FEATURES = ("x", "X", "features", "feature", "feat", "node_features", "Attributes")
@@ -26,13 +26,14 @@ class Contents:
     fields: Mapping[str, Any]
     relations: Mapping[str, Any]
     labels: np.ndarray | None
+    names: Mapping[str, Any] = field(default_factory=dict)  # ids, feature_names and categories, where it has them
 
     def graph(self) -> Graph:
         x = require(self.fields, FEATURES, "features")
-        x = x[:, None] if x.ndim == 1 else x
+        x = x.reshape(-1, 1) if x.ndim < 2 else x
         # The union of the others would count each edge twice.
         relations = {name: links for name, links in self.relations.items() if name != UNION} or self.relations
-        return Graph(x, relations, self.labels, splits=_splits(self.fields, x.shape[0] if x.ndim else 0))
+        return Graph(x, relations, self.labels, splits=_splits(self.fields, x.shape[0]), **self.names)
 
 
 def find(fields: Mapping[str, Any], spellings: tuple[str, ...]) -> Any:
@@ -60,16 +61,30 @@ def stored_labels(fields: Mapping[str, Any]) -> np.ndarray | None:
     return labels
 
 
-def relations_by_type(index: np.ndarray, edge_type: Any = None) -> dict[str, np.ndarray]:
-    """A (2, E) index as one relation, or as one for each value of `edge_type`."""
+def require_one_node_type(node_types: Sequence[str]) -> None:
+    if len(node_types) != 1:
+        raise InputError(f"It has the node types {', '.join(node_types) or '(none)'}; a Graph has one kind of node.")
+
+
+def relations_by_type(edges: Edges, edge_type: Any = None, names: Sequence[str] | None = None) -> dict[str, Edges]:
+    """One relation, or one for each value of `edge_type`. With `names`, those values are positions among them."""
     if edge_type is None:
-        return {UNNAMED_RELATION: index}
+        return {names[0] if names else UNNAMED_RELATION: edges}
     types = as_integers(edge_type, "edge_type").ravel()
-    require_length(types, index.shape[-1], "edge_type", "edge")
+    require_length(types, edges.index.shape[-1], "edge_type", "edge")
     kinds = np.unique(types)
     if len(kinds) > MAX_EDGE_TYPES:
         raise InputError(f"edge_type has {len(kinds):,} distinct values; at most {MAX_EDGE_TYPES} become relations.")
-    return {f"type_{kind}": index[:, types == kind] for kind in kinds}
+    if names is not None and not np.isin(kinds, range(len(names))).all():
+        raise InputError(
+            f"edge_type must lie between 0 and {len(names) - 1}, as there are {len(names)} relation names."
+        )
+    relations = {}
+    for kind, name in [(kind, f"type_{kind}") for kind in kinds] if names is None else enumerate(names):
+        chosen = types == kind
+        weight = None if edges.weight is None else edges.weight[chosen]
+        relations[name] = replace(edges, index=edges.index[:, chosen], weight=weight)
+    return relations
 
 
 def _splits(fields: Mapping[str, Any], num_nodes: int) -> list[Split]:

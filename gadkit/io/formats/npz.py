@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gadkit.errors import InputError
+from gadkit.graph import Edges
 from gadkit.io.formats.fields import Contents, relations_by_type, require, stored_labels
 
 _EDGES = ("edges", "edge_index")
@@ -23,7 +24,7 @@ def read(path: Path) -> Contents:
     labels = stored_labels(fields)
     if labels is not None and "edge_type" in fields:
         labels = np.where(np.isin(labels, _DGRAPH_BACKGROUND), -1.0, labels)
-    return Contents(fields, relations_by_type(index, fields.get("edge_type")), labels)
+    return Contents(fields, relations_by_type(Edges(index), fields.get("edge_type")), labels)
 
 
 def _array(archive: ZipFile, member: ZipInfo) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""PyTorch Geometric's `Data`, saved by `torch.save`. Inert stand-ins take the place of its classes."""
+"""PyTorch Geometric's `Data` and `HeteroData`. In a saved file, inert stand-ins take the place of their classes."""
 
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +9,54 @@ import numpy as np
 import torch
 
 from gadkit.errors import InputError
+from gadkit.graph import Edges
 from gadkit.graph.arrays import as_array
-from gadkit.io.formats.fields import Contents, relations_by_type, require, stored_labels
+from gadkit.io.formats.fields import Contents, relations_by_type, require, require_one_node_type, stored_labels
 
-_CLASSES = ("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "storage.GlobalStorage")
+_CLASSES = (
+    *("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "hetero_data.HeteroData"),
+    *("storage.BaseStorage", "storage.GlobalStorage", "storage.NodeStorage", "storage.EdgeStorage"),
+)
 # PyGOD marks injected anomalies by bits: 1 contextual, 2 structural.
 _INJECTED = (1, 2, 3)
+_GLOBAL = "_global_store"
+NAMES = ("ids", "feature_names", "categories")
 
 
 def read(path: Path) -> Contents:
-    attributes = _attributes(_unpickle(path))
-    fields = {name: as_array(value, name) for name, value in attributes.items() if isinstance(value, torch.Tensor)}
-    index = require(fields, ("edge_index",), "edges")
+    return contents(_as_dict(_unpickle(path)))
+
+
+def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
+    """From what `to_dict` gives for either class."""
+    if _GLOBAL in attributes:
+        edge_stores = {key[1]: _arrays(store) for key, store in attributes.items() if isinstance(key, tuple)}
+        node_types = [key for key in attributes if isinstance(key, str) and key != _GLOBAL]
+        ends = [end for key in attributes if isinstance(key, tuple) for end in key[::2]]
+        require_one_node_type(list(dict.fromkeys([*node_types, *ends])))
+        attributes = {**attributes[_GLOBAL], **attributes.get(next(iter(node_types), None), {})}
+        relations = {name: _edges(store, directed) for name, store in edge_stores.items()}
+        fields = _arrays(attributes)
+    else:
+        fields = _arrays(attributes)
+        relations = relations_by_type(
+            _edges(fields, directed), fields.get("edge_type"), attributes.get("relation_names")
+        )
     labels = stored_labels(fields)
     # Where most nodes carry such values they are classes, or mean "unknown", and Graph refuses them.
     if labels is not None and np.isin(labels, _INJECTED).mean() < 0.5:
         labels = np.where(np.isin(labels, _INJECTED), 1, labels)
-    return Contents(fields, relations_by_type(index, fields.get("edge_type")), labels)
+    return Contents(fields, relations, labels, {name: attributes[name] for name in NAMES if name in attributes})
+
+
+def _arrays(store: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        name: as_array(value, name) for name, value in store.items() if isinstance(value, torch.Tensor | np.ndarray)
+    }
+
+
+def _edges(fields: Mapping[str, np.ndarray], directed: bool) -> Edges:
+    return Edges(require(fields, ("edge_index",), "edges"), fields.get("edge_weight"), directed)
 
 
 def _unpickle(path: Path) -> Any:
@@ -34,13 +66,16 @@ def _unpickle(path: Path) -> Any:
             return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(
-            "It is damaged, or holds more than a PyG Data of tensors; other pickled objects are never loaded."
+            "It is damaged, or holds more than PyG data made of tensors; other pickled objects are never loaded."
         ) from error
 
 
-def _attributes(saved: Any) -> dict[str, Any]:
-    """A plain dictionary, the attributes of a PyG 1 `Data`, or the store of a later one."""
+def _as_dict(saved: Any) -> dict[Any, Any]:
+    """What `to_dict` would give. A plain dictionary, and the `Data` of PyG 1, have that form already."""
     state = saved if isinstance(saved, dict) else getattr(saved, "__dict__", None)
     if not state:
         raise InputError(f"It holds a {type(saved).__name__}, not a PyG Data.")
-    return vars(state["_store"])["_mapping"] if "_store" in state else state
+    if "_node_store_dict" in state:
+        stores = {_GLOBAL: state[_GLOBAL], **state["_node_store_dict"], **state["_edge_store_dict"]}
+        return {key: store._mapping for key, store in stores.items()}
+    return state["_store"]._mapping if "_store" in state else state

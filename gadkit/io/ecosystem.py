@@ -1,0 +1,174 @@
+"""Graphs from and to PyTorch Geometric, SciPy and NetworkX. PyG and NetworkX are needed only to build their objects."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError, unknown_name
+from gadkit.graph import Edges, Graph, Relation
+from gadkit.graph.arrays import ArrayLike, as_numbers
+from gadkit.io.formats import pyg
+from gadkit.io.formats.fields import UNNAMED_RELATION, relations_by_type
+
+MAX_IMPLIED_EDGES = 20_000_000
+
+
+def from_pyg(data: Any, directed: bool = False) -> Graph:
+    """From `Data`, whose `edge_type` gives relations, or `HeteroData` with one node type. Masks become splits."""
+    if not hasattr(data, "node_stores"):
+        raise InputError(f"Expected a PyG Data or HeteroData, got {type(data).__name__}.")
+    graph = pyg.contents(data.to_dict(), directed).graph()
+    return graph.to(getattr(data.node_stores[0].get("x"), "device", "cpu"))
+
+
+def to_pyg(graph: Graph, hetero: bool = False) -> Any:
+    """`Data`, with `edge_type` for several relations, or `HeteroData`. An undirected edge is listed both ways."""
+    from torch_geometric.data import Data, HeteroData
+
+    nodes = {"x": graph.x.clone(), "y": None if graph.y is None else graph.y.clone(), **_masks(graph)}
+    names = _names(graph) | ({} if graph.ids is None else {"ids": graph.ids.tolist()})
+    relations = _single_edges(graph)
+    if hetero:
+        stores = {("node", name, "node"): _edge_store(graph, [relation]) for name, relation in relations.items()}
+        return HeteroData({"node": nodes, **stores}, **names)
+    data = Data(**nodes, **_edge_store(graph, list(relations.values())), relation_names=list(relations), **names)
+    if len(relations) != 1:
+        sizes = torch.tensor([relation.num_entries for relation in relations.values()], dtype=torch.int64)
+        data.edge_type = torch.repeat_interleave(sizes).to(graph.device)
+    return data
+
+
+def from_scipy(
+    adjacency: Any,
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    weighted: bool = False,
+    directed: bool = False,
+    **options: Any,
+) -> Graph:
+    """From one square matrix, or relation names mapped to such. Entry (i, j) is an edge from i to j.
+
+    Further options, such as `ids`, go to `Graph`.
+    """
+    nodes, relations = Graph(x, None, y, **options), {}
+    for name, matrix in (adjacency if isinstance(adjacency, Mapping) else {UNNAMED_RELATION: adjacency}).items():
+        if np.shape(matrix) != (nodes.num_nodes,) * 2:
+            raise InputError(f"The matrix of {name!r} has shape {np.shape(matrix)}, but x has {nodes.num_nodes} rows.")
+        sources, targets, values = sp.find(matrix)
+        relations[name] = Edges(np.stack([sources, targets]), values if weighted else None, directed)
+    return nodes.with_relations(relations)
+
+
+def to_scipy(graph: Graph) -> dict[str, sp.csr_array]:
+    """Each relation as a float32 matrix of weights, or of ones. Entry (i, j) is an edge from i to j."""
+    incoming = {name: relation.adjacency.to_scipy() for name, relation in _single_edges(graph).items()}
+    return {name: matrix.T.tocsr(copy=True).astype(np.float32) for name, matrix in incoming.items()}
+
+
+def from_networkx(
+    network: Any,
+    features: str | Sequence[str] = "features",
+    label: str | None = None,
+    relation: str | None = None,
+    weight: str | None = None,
+) -> Graph:
+    """From any NetworkX graph; its nodes become the ids, and its direction is kept.
+
+    Args:
+        features: the node attribute that holds a vector, or a list of those that hold one number each.
+        label: the node attribute with 1, 0 or -1; by default "label", if any node has it.
+        relation: the edge attribute that names the relation; by default "relation", if any edge has it.
+        weight: the edge attribute with the weight. Without it, edges are unweighted.
+    """
+    nodes, edges = dict(network.nodes(data=True)), list(network.edges(data=True))
+    on_nodes, on_edges = list(nodes.values()), [attributes for _, _, attributes in edges]
+    if isinstance(features, str):
+        vectors = _values(on_nodes, features, "node", None)
+        missing = np.full(np.shape(next(vector for vector in vectors if vector is not None)), np.nan)
+        x = as_numbers([missing if vector is None else vector for vector in vectors], features).reshape(len(nodes), -1)
+        names = {key: network.graph.get(key) for key in ("feature_names", "categories") if features == "features"}
+    else:
+        x = as_numbers([_values(on_nodes, name, "node", np.nan) for name in features], "The features").T
+        names = {"feature_names": features}
+    label, relation = label or _if_present(on_nodes, "label"), relation or _if_present(on_edges, "relation")
+
+    row_of = {node: row for row, node in enumerate(nodes)}
+    index = np.array([(row_of[source], row_of[target]) for source, target, _ in edges], np.int64).reshape(-1, 2).T
+    weights = None if weight is None else as_numbers(_values(on_edges, weight, "edge", 1.0), weight)
+    kinds = _values(on_edges, relation, "edge", UNNAMED_RELATION) if relation else [UNNAMED_RELATION] * len(edges)
+    relation_names, types = np.unique([str(kind) for kind in kinds], return_inverse=True)
+    relations = relations_by_type(Edges(index, weights, network.is_directed()), types, relation_names.tolist())
+    y = _values(on_nodes, label, "node", -1) if label else None
+    return Graph(x, relations, y, ids=[str(node) for node in nodes], **names)
+
+
+def to_networkx(graph: Graph) -> Any:
+    """A multigraph if there are several relations, and directed if any of them is."""
+    import networkx as nx
+
+    directed = any(relation.directed for relation in graph.relations.values())
+    classes = (nx.MultiGraph, nx.MultiDiGraph) if len(graph.relations) > 1 else (nx.Graph, nx.DiGraph)
+    network = classes[directed](**_names(graph))
+    ids = np.arange(graph.num_nodes) if graph.ids is None else graph.ids
+    network.add_nodes_from((node, {"features": row}) for node, row in zip(ids.tolist(), graph.x.tolist(), strict=True))
+    if graph.y is not None:
+        nx.set_node_attributes(network, dict(zip(ids.tolist(), graph.y.tolist(), strict=True)), "label")
+    for name, matrix in to_scipy(graph).items():
+        entries = (matrix if directed else sp.triu(matrix)).tocoo()
+        ends = ids[entries.row].tolist(), ids[entries.col].tolist()
+        if graph.relations[name].weights is None:
+            network.add_edges_from(zip(*ends, strict=True), relation=name)
+        else:
+            network.add_weighted_edges_from(zip(*ends, entries.data.tolist(), strict=True), relation=name)
+    return network
+
+
+def _single_edges(graph: Graph) -> dict[str, Relation]:
+    """Every relation as one entry per source and target; a shared key as all the pairs that it implies."""
+    for name, relation in graph.relations.items():
+        if relation.shared_key and relation.num_edges > MAX_IMPLIED_EDGES:
+            raise InputError(
+                f"The shared key {name!r} implies {relation.num_edges:,} edges, over {MAX_IMPLIED_EDGES:,}. "
+                "Replace it with a sample first: graph.with_relations and relation.explicit(limit)."
+            )
+    return {name: relation.incoming.explicit(graph.num_nodes) for name, relation in graph.relations.items()}
+
+
+def _edge_store(graph: Graph, relations: Sequence[Relation]) -> dict[str, Tensor]:
+    no_edges = torch.empty(2, 0, dtype=torch.int64, device=graph.device)
+    store = {"edge_index": torch.cat([no_edges, *(relation.edge_index for relation in relations)], 1)}
+    if any(relation.weights is not None for relation in relations):
+        weights = [graph.x.new_ones(part.num_entries) if part.weights is None else part.weights for part in relations]
+        store["edge_weight"] = torch.cat(weights)
+    return store
+
+
+def _masks(graph: Graph) -> dict[str, Tensor]:
+    """(N,) for one split, and (N, splits) for several."""
+    masks: dict[str, Tensor] = {}
+    for column, split in enumerate(graph.splits):
+        for name, nodes in split.parts.items():
+            empty = torch.zeros(graph.num_nodes, len(graph.splits), dtype=torch.bool)
+            masks.setdefault(f"{name}_mask", empty)[nodes, column] = True
+    return {name: mask.squeeze(1).to(graph.device) for name, mask in masks.items()}
+
+
+def _names(graph: Graph) -> dict[str, Any]:
+    categories = {name: list(values) for name, values in graph.categories.items()}
+    names = {"feature_names": list(graph.feature_names or ()), "categories": categories}
+    return {key: value for key, value in names.items() if value}
+
+
+def _values(items: Sequence[Mapping[str, Any]], attribute: str, owner: str, default: Any) -> list[Any]:
+    if not _if_present(items, attribute):
+        raise unknown_name(f"{owner} attribute", attribute, {str(key) for item in items for key in item})
+    return [default if item.get(attribute) is None else item[attribute] for item in items]
+
+
+def _if_present(items: Sequence[Mapping[str, Any]], attribute: str) -> str | None:
+    return attribute if any(item.get(attribute) is not None for item in items) else None
