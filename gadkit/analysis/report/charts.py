@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +11,8 @@ from torch import Tensor
 from gadkit.training.metrics import Ranking
 
 _POINTS = 160
-Points = list[tuple[float, float]]
+Point = tuple[float, float]
+Values = TypeVar("Values", float, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Axis:
     high: float = 1.0
     style: str = "{:.0%}"
 
-    def place(self, values: np.ndarray) -> np.ndarray:
+    def place(self, values: Values) -> Values:
         return (values - self.low) / ((self.high - self.low) or 1)
 
     @property
@@ -36,18 +38,18 @@ class Axis:
 class Chart:
     x: Axis
     y: Axis
-    # By the style in which each is drawn.
-    lines: dict[str, Points]
-    marker: tuple[float, float] | None = None
+    # By name: "model", "baseline" or a relation's.
+    lines: dict[str, list[Point]]
+    marker: Point | None = None
 
     @classmethod
     def of(
-        cls, x: Axis, y: Axis, lines: Mapping[str, tuple[np.ndarray, np.ndarray]], marker: Points | None = None
+        cls, x: Axis, y: Axis, lines: Mapping[str, tuple[np.ndarray, np.ndarray]], marker: Point | None = None
     ) -> "Chart":
         """From values on the axes' own scales. A marker outside them is left out."""
         placed = {style: _points(x.place(xs), y.place(ys)) for style, (xs, ys) in lines.items()}
-        spots = [(float(x.place(np.array(a))), float(y.place(np.array(b)))) for a, b in marker or ()]
-        return cls(x, y, placed, next((spot for spot in spots if min(spot) >= 0 and max(spot) <= 1), None))
+        spot = marker and (x.place(marker[0]), y.place(marker[1]))
+        return cls(x, y, placed, spot if spot and min(spot) >= 0 and max(spot) <= 1 else None)
 
 
 def precision_recall(rankings: Mapping[str, Ranking], threshold: float) -> Chart:
@@ -58,8 +60,8 @@ def precision_recall(rankings: Mapping[str, Ranking], threshold: float) -> Chart
         # Each precision holds back to the recall before it, so the area below is the average precision.
         rising = np.flatnonzero(np.diff(recall))
         lines[style] = np.stack([recall[rising], recall[rising + 1]], 1).ravel(), precision[rising].repeat(2)
-    alerts, recall = _at_threshold(rankings["model"], threshold)
-    marker = [(recall, recall * float(rankings["model"].anomalies) / alerts)] if alerts else None
+    flagged, caught = _at_threshold(rankings["model"], threshold)
+    marker = (caught, caught * float(rankings["model"].anomalies) / flagged) if flagged else None
     return Chart.of(Axis("Recall: anomalies caught"), Axis("Precision"), lines, marker)
 
 
@@ -69,7 +71,7 @@ def alert_budget(rankings: Mapping[str, Ranking], threshold: float) -> Chart:
     most = min(float(model.anomalies + model.normals), max(4 * float(model.anomalies), 1.25 * marker[0]))
     budgets = np.linspace(0, most, _POINTS)
     lines = {style: (budgets, np.interp(budgets, *_alerts_and_recall(ranking))) for style, ranking in rankings.items()}
-    return Chart.of(Axis("Alerts reviewed", 0, most, "{:,.10g}"), Axis("Anomalies caught"), lines, [marker])
+    return Chart.of(Axis("Alerts reviewed", 0, most, "{:,.10g}"), Axis("Anomalies caught"), lines, marker)
 
 
 def scores_by_rank(scores: Tensor, threshold: float) -> Chart:
@@ -77,7 +79,7 @@ def scores_by_rank(scores: Tensor, threshold: float) -> Chart:
     flagged = int((scores > threshold).sum())
     top = scores.topk(min(len(scores), max(20, 4 * flagged))).values.numpy()
     axes = Axis("Alerts reviewed", 0, len(top), "{:,.10g}"), Axis("Score", top[-1], top[0], "{:.4g}")
-    return Chart.of(*axes, {"model": (np.arange(1, len(top) + 1), top)}, [(flagged, threshold)])
+    return Chart.of(*axes, {"model": (np.arange(1, len(top) + 1), top)}, (flagged, threshold))
 
 
 def _alerts_and_recall(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
@@ -91,6 +93,6 @@ def _at_threshold(ranking: Ranking, threshold: float) -> tuple[float, float]:
     return float(alerts[steps]), float(recall[steps])
 
 
-def _points(xs: np.ndarray, ys: np.ndarray) -> Points:
+def _points(xs: np.ndarray, ys: np.ndarray) -> list[Point]:
     kept = np.unique(np.linspace(0, len(xs) - 1, 2 * _POINTS).round().astype(int))
     return list(zip(xs[kept].tolist(), ys[kept].tolist(), strict=True))

@@ -9,6 +9,7 @@ import gadkit
 from gadkit.analysis.report import charts
 from gadkit.analysis.report.baseline import baseline
 from gadkit.analysis.report.drawing import draw
+from gadkit.analysis.report.frequencies import energy_by_frequency
 from gadkit.analysis.report.suspects import known_labels, main_reasons, top_suspects
 from gadkit.errors import InputError
 from gadkit.files import atomic_path
@@ -23,7 +24,7 @@ _EFFORT = Effort(links=600, tests=16)
 def write_report(
     path: str | os.PathLike[str], model: Detector, graph: Graph, scores: Tensor, split: Split | None = None
 ) -> None:
-    """`scores` are `model.score(graph)`. Metrics need the split, with both classes among its test or validation nodes."""
+    """`scores` are `model.score(graph)`. Metrics need a split with both classes among its test or validation nodes."""
     import jinja2
 
     if scores.shape != (graph.num_nodes,):
@@ -41,7 +42,10 @@ def write_report(
         lstrip_blocks=True,
     )
     templates.filters["grouped"] = "{:,}".format
-    quality = _quality(model, graph, scores, split)
+    quality, suspects = _quality(model, graph, scores, split), _suspects(model, graph, scores, split)
+    drawn = {name for suspect in suspects for names in suspect["drawing"].links.values() for name in names}
+    # Colours go by this order, and repeat where relations are many.
+    relations = sorted(graph.relations, key=lambda name: name not in drawn)
     page = templates.get_template("report.html").render(
         version=gadkit.__version__,
         model=model,
@@ -51,8 +55,10 @@ def write_report(
         known_anomalies=int((known_labels(graph, split) == 1).sum()),
         quality=quality,
         ranks=None if quality else charts.scores_by_rank(scores, model.threshold_),
-        spectrum=None,
-        suspects=_suspects(model, graph, scores, split),
+        spectrum=energy_by_frequency(graph, relations),
+        suspects=suspects,
+        relations=relations,
+        drawn=drawn,
     )
     with atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")

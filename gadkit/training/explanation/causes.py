@@ -71,9 +71,12 @@ class Explanation:
     unit: str
     # From the one that raises the score most to the one that lowers it most. Causes without effect are left out.
     causes: tuple[Cause, ...]
-    # The node's score on the part of the graph where the effects were measured, and whether that is its real score.
+    # The node's score on the part of the graph where the effects were measured.
     local_score: float
+    # Whether that part holds all that the model looks at, and gives the real score.
     exact: bool
+    # The relations in which the node has too many neighbours to test them one by one.
+    crowded: tuple[str, ...]
 
     @property
     def features(self) -> list[FeatureCause]:
@@ -94,16 +97,18 @@ class Explanation:
     def __str__(self) -> str:
         verdict = f"{self.node_id} scores {self.score:.4g} and is {'flagged' if self.flagged else 'not flagged'}."
         lines = [f"{verdict} Without any of its links it would score {self.score_without_links:.4g}."]
-        kinds = {"Features": self.features, "Relations": self.relations, "Neighbours": self.neighbours}
-        for title, causes in kinds.items():
+        for kind in ("feature", "relation", "neighbour"):
+            causes = [cause for cause in self.causes if cause.kind == kind]
             strongest = sorted(causes, key=lambda cause: -abs(cause.effect))[:_SHOWN_PER_KIND]
             if strongest:
-                lines += ["", f"{'Effect':>9}  {'Without':>9}  {title}"]
+                lines += ["", f"{'Effect':>9}  {'Without':>9}  {kind.title()}s"]
                 lines += [f"{c.effect:+9.3g}  {c.score_without:9.3g}  {c}" for c in causes if c in strongest]
         meaning = f"An effect is what the cause adds to the {self.unit}; beside it is the score without the cause."
         lines += ["", meaning if self.causes else "No single feature, relation or neighbour changes this score."]
         if not self.exact:
             lines.append(f"Measured on a sample of the node's surroundings, where it scores {self.local_score:.4g}.")
+        if self.crowded:
+            lines.append(f"It has too many neighbours by {', '.join(self.crowded)} to test them one by one.")
         return "\n".join(lines)
 
 

@@ -26,7 +26,7 @@ _ROUNDING, _SAME = 1e-5, 1e-3
 class Effort(NamedTuple):
     """Bounds on the work for one node: links read per step outwards, and removals per kind of cause and round."""
 
-    links: int = 2048
+    links: int = 4096
     tests: int = 32
 
 
@@ -51,7 +51,7 @@ class Explainer:
         score = self.model.score_prepared(self.graph, node)[0] if self.scores is None else self.scores[row].double()
         field = Field(self.graph, row, self.model.hops, self.links)
         # Copies would share the context of a model that reads the whole graph.
-        trials = _Trials(self, field, together=not (math.isinf(self.model.hops) and field.whole))
+        trials = _Trials(self, field, together=not (math.isinf(self.model.hops) and field.complete))
         candidates = self._candidates(field, row)
         effects = single_effects(candidates, trials.effects, self.tests)
         (effect_of_links,) = trials.effects([Removal("relation", candidates["relation"])])
@@ -69,7 +69,8 @@ class Explainer:
             unit="log-odds" if self.in_log_odds else "score",
             causes=tuple(causes),
             local_score=self._score_of(trials.unchanged),
-            exact=bool((trials.unchanged - level).abs() <= _SAME * self.magnitude_of(level)),
+            exact=field.complete and bool((trials.unchanged - level).abs() <= _SAME * self.magnitude_of(level)),
+            crowded=field.crowded,
         )
 
     def level_of(self, scores: Tensor) -> Tensor:

@@ -50,8 +50,11 @@ class Field:
         self.graph, walk = graph, Walk(graph, node)
         walk.step(limit)
         # A sampled neighbour stands for many, so removing it would overstate its effect.
-        listed = [name for name in graph.relations if name not in walk.sampled]
-        self.whole = (_walk_everywhere if math.isinf(hops) else _walk_within)(walk, hops, limit)
+        self.crowded = tuple(name for name in graph.relations if name in walk.sampled)
+        reached = _walk_everywhere(walk, limit) if math.isinf(hops) else _walk_within(walk, hops, limit)
+        # Whether it holds every node and link within the model's reach.
+        self.complete = reached and not walk.sampled
+        self._needs_weights = not self.complete or (walk.steps <= hops and len(walk.frontier) > 0)
         self.nodes = (walk.ring >= 0).nonzero()[:, 0]
         self.centre = int(self._local(self.nodes.new_tensor(node)))
         # Per relation, the neighbours that can be removed one by one.
@@ -61,7 +64,7 @@ class Field:
             own, *sides = structures_of(relation)
             mirrors = zip([own, *sides], [own, *sides[::-1]], strict=True)
             self._structures[name] = [self._restricted(walk, structure, mirror) for structure, mirror in mirrors]
-            if name in listed:
+            if name not in self.crowded:
                 self.removable[number, self._local(relation.neighbours(node))] = True
 
     @property
@@ -105,11 +108,11 @@ class Field:
         rows, columns, weights = map(torch.cat, zip(read, (back.columns, back.rows, back.weights), strict=True))
         pairs, pair_of = (self._local(rows) * size + self._local(columns)).unique(return_inverse=True)
         entries = Entries(pairs // size, pairs % size, weights.new_empty(len(pairs)).scatter_(0, pair_of, weights))
-        if not self.whole:
+        if self._needs_weights:
             entries = _with_degrees(entries, structure.degree[self.nodes], walk.ring[self.nodes])
         offsets = offsets_of(torch.bincount(entries.rows, minlength=size))
         plain = structure.weights is None and bool((entries.weights == 1).all())
-        # Scoring only gathers along rows, so it does not matter that a link may weigh more at one end than at the other.
+        # Scoring only gathers along rows, so a link may weigh more at one end than at the other.
         return Adjacency(offsets, entries.columns.int(), None if plain else entries.weights, structure.symmetric)
 
     def _repeated(self, structure: Structure, cut: Tensor) -> Structure:
@@ -128,22 +131,22 @@ class Field:
 
 
 def _walk_within(walk: Walk, hops: float, limit: int) -> bool:
-    """Returns whether the walk has read all that a model of this reach can depend on."""
+    """Returns whether the walk went as far as the model looks."""
     while walk.steps < min(hops, _MOST_STEPS) and len(walk.frontier):
         walk.step(limit)
     if walk.steps == hops and not walk.sampled and walk.next_lengths().sum() <= limit:
         walk.step(limit)
-    return not walk.sampled and (walk.steps > hops or not len(walk.frontier))
+    return walk.steps >= hops or not len(walk.frontier)
 
 
-def _walk_everywhere(walk: Walk, hops: float, limit: int) -> bool:
+def _walk_everywhere(walk: Walk, limit: int) -> bool:
     """Reads the whole graph if it is small, and otherwise the node's surroundings and an even sample of the rest."""
     everyone = torch.arange(len(walk.ring), device=walk.ring.device)
     size = len(everyone) + sum(len(relation.structure.columns) for relation in walk.relations.values())
     if size <= _WHOLE_GRAPH * limit:
         walk.meet(everyone)
         walk.step(size)
-        return not walk.sampled
+        return True
     while walk.steps < _GLOBAL_STEPS:
         walk.step(limit)
     walk.meet(everyone[:: math.ceil(len(everyone) / limit)])

@@ -14,6 +14,8 @@ from gadkit.graph.handles import Structure
 
 # Quotas are counted in these parts of a link, so that a step can also read fewer links than it has lists.
 _PARTS = 256
+# A list that cannot be read whole gives at most this many links, which leaves the next step room for the others.
+_LARGEST_SAMPLE = 64
 
 
 class Entries(NamedTuple):
@@ -83,7 +85,8 @@ class Walk:
 
     def _sample(self, structure: Structure, lists: Tensor, counts: Tensor, quota: int) -> Entries:
         rounding, shift = torch.randint(2**30, (2, len(lists)), generator=self._random).to(lists.device)
-        taken = counts.minimum((quota + rounding % _PARTS) // _PARTS)
+        allowed = (quota + rounding % _PARTS) // _PARTS
+        taken = counts.where(counts <= allowed, allowed.clamp(max=_LARGEST_SAMPLE))
         owner = torch.repeat_interleave(taken)
         place = torch.arange(len(owner), device=lists.device) - offsets_of(taken)[owner]
         at = structure.offsets[lists[owner]] + (place * counts[owner] + shift[owner] % counts[owner]) // taken[owner]

@@ -1,0 +1,252 @@
+"""Explanations against the plain way to get them: rebuild the whole graph without the cause, and score it."""
+
+import functools
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gadkit
+from gadkit import Edges, Graph, InputError, SharedKey, Split, ops
+from gadkit.hooks import registry
+from gadkit.training import Detector
+from gadkit.training.explanation import Effort, Explainer
+
+DETECTORS = sorted(registry().names("detector"))
+
+
+class Tables:
+    """A random graph as plain arrays. Anomalies have a high `planted`, or are paid by a node with a high `marker`."""
+
+    def __init__(self, nodes=400, seed=0):
+        random = np.random.default_rng(seed)
+        self.x = random.normal(size=(nodes, 4)).astype(np.float32)
+        self.pays, self.knows = random.integers(nodes, size=(2, 2, nodes))
+        self.weights = random.uniform(1, 2, nodes)
+        self.keys = np.where(random.random(nodes) < 0.4, random.integers(nodes // 6, size=nodes), -1)
+        self.loud, self.paid, self.payers = np.split(np.arange(3 * (nodes // 8)), 3)
+        self.x[self.loud, 0] += 8
+        self.x[self.payers, 1] += 8
+        self.pays = self.pays[:, ~np.isin(self.pays, self.payers).any(0)]
+        self.pays = np.hstack([self.pays, [self.payers, self.paid]])
+        self.y = np.arange(nodes) < 2 * len(self.loud)
+
+    def graph(self, node=None, without=None):
+        x, keys, links = self.x.copy(), self.keys.copy(), {"pays": self.pays, "knows": self.knows}
+        kept = {name: np.ones(index.shape[1], bool) for name, index in links.items()}
+        names = ["planted", "marker", "noise", "more noise"]
+        if without and without.kind == "feature":
+            x[node, names.index(without.name)] = without.typical
+        elif without and without.kind == "relation":
+            if without.name == "device":
+                keys[node] = -1
+            else:
+                kept[without.name] = (links[without.name] != node).all(0)
+        elif without:
+            kept = {name: ~np.isin(index, [node, without.row]).all(0) for name, index in links.items()}
+            if keys[without.row] == keys[node]:
+                keys[without.row] = -1
+        relations = {
+            "pays": Edges(self.pays[:, kept["pays"]], directed=True),
+            "knows": Edges(self.knows[:, kept["knows"]], self.weights[kept["knows"]]),
+            "device": SharedKey(keys),
+        }
+        return Graph(x, relations, self.y, ids=[f"n{row}" for row in range(len(x))], feature_names=names)
+
+
+TABLES = Tables()
+GRAPH = TABLES.graph()
+
+
+@functools.cache
+def fitted(name, trained=False):
+    model = gadkit.detector(name, progress=False)
+    return model.set_params(**({"epochs": 40} if trained and name != "auto" else {} if trained else model.brief)).fit(
+        GRAPH
+    )
+
+
+def real_score_without(model, row, cause):
+    return float(model.score(TABLES.graph(row, cause))[row])
+
+
+class Formula(Detector):
+    """Scores by a given function of the graph, and notes the size of each graph that it scores."""
+
+    supervised = False
+
+    def __init__(self, formula, graph, hops):
+        super().__init__("formula")
+        self.formula, self.reach, self.sizes = formula, hops, []
+        self.fit(graph)
+        self.sizes.clear()
+
+    hops = property(lambda self: self.reach)
+
+    def learn(self, graph, validation, rounds):
+        return 1
+
+    def raw_scores(self, graph, nodes):
+        self.sizes.append((graph.num_nodes, len(nodes)))
+        return self.formula(graph)[nodes]
+
+
+def smoothed(graph):
+    """Two normalised steps over each relation and two means over each side, of the first feature and the degrees."""
+    relations = graph.relations.values()
+    x = graph.x[:, :1] + sum(r.degree + r.incoming.degree for r in relations)[:, None] / 4
+    bands = sum(ops.laplacian_polynomial(r, x, [[1.0, -2.0, 1.0]])[:, 0] for r in relations)
+    sides = sum(ops.neighbour_mean(r.incoming, ops.neighbour_mean(r.outgoing, x)) for r in relations)
+    return 10 + (bands + sides)[:, 0]
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_removing_the_top_cause_lowers_the_score_more_than_removing_a_random_one(name):
+    model, random = fitted(name), np.random.default_rng(0)
+    scores = model.score(GRAPH)
+    explainer, top, other = Explainer(model, GRAPH, scores), [], []
+    for row in scores.argsort(descending=True)[:3].tolist():
+        best, *rest = explainer.explain(row).causes
+        top.append(scores[row] - real_score_without(model, row, best))
+        other.append(scores[row] - real_score_without(model, row, random.choice(rest)) if rest else 0)
+    assert min(top) > 0
+    assert sum(top) > sum(other)
+
+
+@pytest.mark.parametrize("name", ["auto", "bwgnn", "gaga"])
+def test_effects_are_those_of_rebuilding_the_graph(name, device):
+    model = gadkit.detector(name, device=device, **fitted(name).brief).fit(GRAPH)
+    row = int(TABLES.paid[3])
+    explanation = model.explain(GRAPH, f"n{row}")
+    assert explanation.exact and explanation.score == pytest.approx(float(model.score(GRAPH)[row]), rel=1e-5)
+    assert explanation.neighbours and explanation.relations
+    for cause in explanation.causes:
+        without = real_score_without(model, row, cause)
+        assert cause.score_without == pytest.approx(without, rel=1e-3)
+        odds = torch.tensor([explanation.score, without], dtype=torch.float64).logit()
+        assert cause.effect == pytest.approx(float(odds[0] - odds[1]), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "bwgnn", "gaga"])
+def test_planted_causes_are_found(name):
+    model = fitted(name, trained=True)
+    scores = model.score(GRAPH)
+    explainer = Explainer(model, GRAPH, scores)
+    for at in scores[TABLES.loud].argsort(descending=True)[20:23]:
+        assert explainer.explain(int(TABLES.loud[at])).causes[0].name == "planted"
+    for at in scores[TABLES.paid].argsort(descending=True)[20:23]:
+        explanation = explainer.explain(int(TABLES.paid[at]))
+        assert explanation.neighbours[0].name == f"n{TABLES.payers[at]}"
+        assert "pays" in explanation.neighbours[0].relations
+        assert explanation.relations[0].name == "pays"
+
+
+@given(row=st.integers(0, 399), links=st.sampled_from([90, 4096]))
+def test_the_rim_of_a_field_keeps_its_degrees(row, links):
+    """With 90 links, the ring that holds the rim's degrees mostly does not fit, and weights stand in for it."""
+    model = Formula(smoothed, GRAPH, hops=2)
+    explanation = Explainer(model, GRAPH, effort=Effort(links=links)).explain(row)
+    assert explanation.exact
+    for cause in explanation.causes[:2]:
+        assert cause.score_without == pytest.approx(real_score_without(model, row, cause), rel=1e-4)
+
+
+def test_a_model_of_the_whole_graph_is_explained_on_the_whole_graph():
+    model = Formula(lambda graph: smoothed(graph) - 100 * graph.x[:, 2].mean(), GRAPH, hops=math.inf)
+    explanation = model.explain(GRAPH, "n7")
+    assert explanation.exact and "noise" in [cause.name for cause in explanation.features]
+    for cause in explanation.causes:
+        assert cause.score_without == pytest.approx(real_score_without(model, 7, cause), rel=1e-4)
+
+
+def test_random_draws_in_scoring_are_not_taken_for_effects():
+    model = Formula(lambda graph: graph.x[:, 0] + torch.rand(graph.num_nodes), GRAPH, hops=1)
+    explanation = model.explain(GRAPH, "n0")
+    assert [cause.name for cause in explanation.causes] == ["planted"]
+    assert explanation.causes[0].effect == pytest.approx(TABLES.x[0, 0] - np.median(TABLES.x[:, 0]), abs=0.02)
+
+
+def test_three_features_among_thousands_are_found_with_few_rescorings():
+    x = torch.randn(50, 5000)
+    x[0, [17, 2500, 4999]] = torch.tensor([0.9, -0.7, 1.1])
+    graph = Graph(x)
+    model = Formula(lambda graph: 30 * graph.x[:, 17] - 20 * graph.x[:, 2500] - 9 * graph.x[:, 4999], graph, hops=0)
+    causes = model.explain(graph, 0).causes
+    assert [cause.name for cause in causes] == ["feature 17", "feature 2500", "feature 4999"]
+    assert causes[1].effect > 0 > causes[2].effect
+    assert sum(variants for _, variants in model.sizes) < 100
+
+
+def test_one_neighbour_among_thousands_is_found():
+    x = torch.zeros(3000, 1).index_fill(0, torch.tensor([1234]), 5.0)
+    graph = Graph(x, {"star": [[0] * 2999, list(range(1, 3000))]})
+    model = Formula(lambda graph: ops.neighbour_max(graph.relations["star"], graph.x)[:, 0], graph, hops=1)
+    assert [(cause.name, cause.effect) for cause in model.explain(graph, 0).neighbours] == [("1234", 5.0)]
+
+
+@pytest.mark.parametrize("hops", [2, math.inf])
+@pytest.mark.parametrize("row", [0, 5])
+def test_work_is_bounded_around_hubs_and_big_keys(row, hops):
+    count = 60_000
+    star = np.stack([np.zeros(count, int), np.arange(count)])
+    graph = Graph(torch.rand(count, 1), {"hub": star, "country": SharedKey(np.arange(count) % 2)})
+
+    def formula(graph):
+        hub, country = graph.relations["hub"], graph.relations["country"]
+        return (graph.x + ops.neighbour_mean(country, graph.x))[:, 0] + hub.degree.log1p()
+
+    model = Formula(formula, graph, hops)
+    explanation = Explainer(model, graph, formula(graph)).explain(row)
+    assert max(nodes / copies for nodes, copies in model.sizes) < 5000
+    assert not explanation.exact and "sample" in str(explanation)
+    assert explanation.crowded == (("country", "hub") if row == 0 else ("country",))
+    assert explanation.local_score == pytest.approx(explanation.score, abs=0.15)
+    effects = {cause.name: cause.effect for cause in explanation.relations}
+    assert effects == pytest.approx({"hub": math.log(count if row == 0 else 2), "country": 0.5}, abs=0.15)
+
+
+def test_held_out_labels_reach_neither_the_model_nor_the_explanation():
+    model = fitted("gaga")
+    held_out = torch.cat([model.split_.val, model.split_.test])
+    flipped = GRAPH.with_labels(GRAPH.y.index_copy(0, held_out, 1 - GRAPH.y[held_out]))
+    seen = set()
+    for row in TABLES.paid[:4]:
+        explanation = model.explain(GRAPH, f"n{row}")
+        assert explanation == model.explain(flipped, f"n{row}")
+        for cause in explanation.neighbours:
+            assert cause.label == (None if cause.row in held_out else TABLES.y[cause.row])
+            seen.add(cause.label is None)
+    assert seen == {True, False}
+
+
+def test_values_read_as_categories_and_gaps():
+    x = np.array([[2, np.nan, 7.0]] + [[1, 1500.25, np.nan]] * 5 + [[0, 2000, 1]] * 2)
+    graph = Graph(x, feature_names=["plan", "balance", "disputes"], categories={"plan": ["a", "free", "gold"]})
+    model = Formula(lambda graph: graph.x.nan_to_num(0) @ torch.tensor([9.0, -1e-3, 0.1]), graph, hops=0)
+    explanation = model.explain(graph, 0)
+    assert list(map(str, explanation.causes)) == [
+        "plan is gold (typical: free)",
+        "balance is missing (typical: 1,500)",
+        "disputes is 7 (typical: missing)",
+    ]
+    assert all(str(cause) in str(explanation) for cause in explanation.causes)
+    second = json.loads(json.dumps(explanation.to_json(), allow_nan=False))["causes"][1]
+    assert (second["kind"], second["value"], second["typical"]) == ("feature", None, 1500.25)
+
+
+def test_a_saturated_probability_still_has_causes():
+    model = gadkit.detector("bwgnn", epochs=20, scaling="raw").fit(GRAPH, Split.stratified(GRAPH.y))
+    x = GRAPH.x.clone()
+    x[0, 0] = 1e4
+    explanation = model.explain(GRAPH.with_features(x, GRAPH.feature_names), "n0")
+    assert explanation.score > 1 - 1e-8
+    assert explanation.causes[0].name == "planted" and 10 < explanation.causes[0].effect < math.inf
+
+
+def test_an_unknown_id_is_refused():
+    with pytest.raises(InputError, match="nobody"):
+        fitted("bwgnn").explain(GRAPH, "nobody")
