@@ -2,6 +2,8 @@
 //   gathered[r] = row_scale[r] (sum over entries of weight x[column] + diagonal[r] x[r])
 //   out[r, k]   = mix[k, 0] gathered[r] + sum over t of mix[k, 1 + t] terms[t][r]
 // An absent factor is one, an absent diagonal is zero, and without `mix` the output is `gathered` itself.
+// With `positions`, some tensors hold only selected nodes: node r is at positions[r], or absent if that is -1. They are
+// the first `selected_terms` terms, in which an absent node is zero, or the output if that number is 0.
 // `out` may be one of the terms if it has a single row per node, but never x.
 #include "../traversal.h"
 
@@ -21,8 +23,9 @@ struct Combine {
   const T* x;
   T* out;
   const float *weights, *row_scale, *diagonal, *mix;
+  const int32_t* positions;
   int64_t width, outputs;
-  int term_count;
+  int term_count, selected_terms;
   const T* terms[kMaxTerms];
   int64_t term_strides[kMaxTerms];
 
@@ -33,9 +36,11 @@ struct Combine {
         row_scale(call.pointer<float>("row_scale")),
         diagonal(call.pointer<float>("diagonal")),
         mix(call.pointer<float>("mix")),
+        positions(call.pointer<int32_t>("positions")),
         width(call.integer("width")),
         outputs(call.length("mix")),
-        term_count(call.count("terms")) {
+        term_count(call.count("terms")),
+        selected_terms(int(call.integer("selected_terms"))) {
     if (term_count > kMaxTerms) fail("too many terms");
     for (int t = 0; t < term_count; ++t)
       terms[t] = call.pointer<T>("terms", t), term_strides[t] = call.stride("terms", t);
@@ -48,15 +53,18 @@ struct Combine {
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }
 
   GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& sum) const {
+    const int64_t position = positions ? positions[row] : row, out_row = selected_terms ? row : position;
+    if (out_row < 0) return;
     State gathered = sum;
     if (diagonal) gathered += lane.load(x + row * width) * diagonal[row];
     if (row_scale) gathered *= row_scale[row];
-    if (!mix) return lane.store(out + row * width, gathered);
+    if (!mix) return lane.store(out + out_row * width, gathered);
     for (int64_t k = 0; k < outputs; ++k) {
       const float* factors = mix + k * (1 + term_count);
       State result = gathered * factors[0];
-      for (int t = 0; t < term_count; ++t) result += lane.load(terms[t] + row * term_strides[t]) * factors[1 + t];
-      lane.store(out + (row * outputs + k) * width, result);
+      for (int t = position < 0 ? selected_terms : 0; t < term_count; ++t)
+        result += lane.load(terms[t] + (t < selected_terms ? position : row) * term_strides[t]) * factors[1 + t];
+      lane.store(out + (out_row * outputs + k) * width, result);
     }
   }
 };

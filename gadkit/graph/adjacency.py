@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -46,7 +46,7 @@ class Adjacency:
     weights: Tensor | None = None  # (entries,) float32
     symmetric: bool = False
     # Holds what ops derive from this structure, such as normalised weights.
-    cache: dict[object, Tensor] = field(default_factory=dict, init=False, repr=False)
+    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_scipy(cls, matrix: sp.csr_array, symmetric: bool) -> "Adjacency":
@@ -125,6 +125,15 @@ class Adjacency:
     def keep(self, mask: Tensor, symmetric: bool = False) -> "Adjacency":
         weights = None if self.weights is None else self.weights[mask]
         return Adjacency(offsets_of(mask)[self.offsets], self.columns[mask], weights, symmetric)
+
+    def only_rows(self, nodes: Tensor) -> "Adjacency":
+        """With every other row empty. `nodes` are distinct and in ascending order."""
+        counts = self.counts[nodes]
+        offsets = offsets_of(torch.zeros_like(self.counts).index_copy_(0, nodes, counts))
+        entries = (self.offsets[nodes] - offsets[nodes]).repeat_interleave(counts)
+        entries += torch.arange(len(entries), device=self.device)
+        weights = None if self.weights is None else self.weights.index_select(0, entries)
+        return Adjacency(offsets, self.columns.index_select(0, entries), weights)
 
     def neighbours(self, node: int) -> Tensor:
         return self.columns[self.offsets[node] : self.offsets[node + 1]].long()

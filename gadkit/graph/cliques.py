@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ KEY_PIECE = 16
 @dataclass(frozen=True, eq=False)
 class Cliques:
     keys: Tensor  # (N,) int64, -1 for none
-    cache: dict[object, Tensor] = field(default_factory=dict, init=False, repr=False)
+    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     weights = None
     symmetric = True

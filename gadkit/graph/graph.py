@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -75,11 +75,33 @@ class Graph:
     @staticmethod
     def from_tables(nodes: Any = None, edges: Any = None, **options: Any) -> "Graph":
         """A graph from table files or data frames. `gadkit.io.tables.read_tables` describes the options."""
-        from gadkit.io.tables import read_tables
-
         if options.get("time") is not None:
             raise InputError("A graph cannot hold a split by time; use gadkit.read_tables(..., time=...).fit(model).")
-        return read_tables(nodes, edges, **options).graph
+        return _io().read_tables(nodes, edges, **options).graph
+
+    @staticmethod
+    def from_pyg(data: Any, directed: bool = False) -> "Graph":
+        """From a PyG `Data`, or a `HeteroData` with one node type."""
+        return _io().from_pyg(data, directed)
+
+    @staticmethod
+    def from_scipy(adjacency: Any, x: ArrayLike, y: ArrayLike | None = None, **options: Any) -> "Graph":
+        """From one sparse matrix, or several by name. See `gadkit.io.from_scipy`."""
+        return _io().from_scipy(adjacency, x, y, **options)
+
+    @staticmethod
+    def from_networkx(network: Any, **options: Any) -> "Graph":
+        """See `gadkit.io.from_networkx`."""
+        return _io().from_networkx(network, **options)
+
+    def to_pyg(self, hetero: bool = False) -> Any:
+        return _io().to_pyg(self, hetero)
+
+    def to_scipy(self) -> Any:
+        return _io().to_scipy(self)
+
+    def to_networkx(self) -> Any:
+        return _io().to_networkx(self)
 
     @property
     def relations(self) -> Mapping[str, Relation]:
@@ -172,6 +194,13 @@ class Graph:
             f"Graph({self.num_nodes:,} nodes, {self.num_features:,} features, edges {{{edges}}}, "
             f"{int((self.labels >= 0).sum()):,} labelled, {int((self.labels == 1).sum()):,} anomalies)"
         )
+
+
+def _io() -> ModuleType:
+    """The readers build on Graph, so its conveniences reach them only when called."""
+    import gadkit.io
+
+    return gadkit.io
 
 
 def _checked_features(x: ArrayLike, given_names: Sequence[str] | None) -> tuple[np.ndarray, tuple[str, ...] | None]:

@@ -86,9 +86,12 @@ class Filter(Part):
         raise NotImplementedError(f"{type(self).__name__} must define forward(relation, h) or run(state).")
 
     def run(self, state: State) -> None:
+        state[self.writes[0]] = self.over_relations(state)
+
+    def over_relations(self, state: State, *arguments: object) -> Tensor:
         h = state[self.reads[0]].flatten(1)
-        outputs = [self(relation, h) for relation in state.relations.values()]
-        state[self.writes[0]] = outputs[0][:, None] if len(outputs) == 1 else torch.stack(outputs, 1)
+        outputs = [self(relation, h, *arguments) for relation in state.relations.values()]
+        return outputs[0][:, None] if len(outputs) == 1 else torch.stack(outputs, 1)
 
 
 class Loss(Part):

@@ -33,9 +33,10 @@ class State:
     # Per column of the graph's features, its number of categories, or 0 for a number.
     category_counts: tuple[int, ...]
     seed: int
-    # For a neighbour sampler: the only nodes whose neighbours will be read, or None for all.
+    # The only nodes for which the running part's result will be read, or None for all.
     needed: Tensor | None = None
-    _narrowed: dict[str, Tensor] | None = None
+    _narrow: bool = False
+    _at_targets: dict[str, Tensor] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -47,21 +48,25 @@ class State:
         return self.labels[self.targets]
 
     def __getitem__(self, name: str) -> Any:
-        if self._narrowed is None or not is_node_value(name):
+        if not (self._narrow and is_node_value(name)):
             return self.values[name]
-        if name not in self._narrowed:
-            self._narrowed[name] = self.values[name].index_select(0, self.targets)
-        return self._narrowed[name]
+        if name not in self._at_targets:
+            self._at_targets[name] = self.values[name].index_select(0, self.targets)
+        return self._at_targets[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        (self._narrowed if self._narrowed is not None and is_node_value(name) else self.values)[name] = value
+        (self._at_targets if self._narrow and is_node_value(name) else self.values)[name] = value
 
     def __contains__(self, name: str) -> bool:
-        return name in self.values or name in (self._narrowed or ())
+        return name in self.values or name in self._at_targets
 
     def at_targets(self, name: str) -> Tensor:
         """A node value's rows for the targets, wherever in the recipe it is asked for."""
-        return self[name].index_select(0, self.targets) if self._narrowed is None else self[name]
+        return self[name] if self._narrow else self[name].index_select(0, self.targets)
+
+    def write_needed(self, name: str, value: Tensor) -> None:
+        """Write a node value that has rows for the `needed` nodes only."""
+        (self.values if self.needed is None else self._at_targets)[name] = value
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Computes once for all passes over this graph with these labels. Parts keep nothing of a graph themselves."""
@@ -69,9 +74,14 @@ class State:
             self._memo[key] = compute()
         return self._memo[key]
 
-    def for_targets(self, targets: Tensor, narrow: bool = False) -> "State":
+    def for_targets(self, targets: Tensor) -> "State":
         """A state that continues from this one without changing it."""
-        return replace(self, values=dict(self.values), targets=targets, _narrowed={} if narrow else None)
+        return replace(self, values=dict(self.values), targets=targets, _at_targets={})
+
+    def narrowed(self, batch: slice = slice(None)) -> "State":
+        """A state in which node values have a row for each of these targets."""
+        rows = {name: value if batch == slice(None) else value[batch] for name, value in self._at_targets.items()}
+        return replace(self, values=dict(self.values), targets=self.targets[batch], _narrow=True, _at_targets=rows)
 
 
 def is_node_value(name: str) -> bool:

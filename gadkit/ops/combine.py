@@ -1,6 +1,7 @@
 """The linear kernel behind sums, means and polynomials, and the degree factors that they use."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +11,11 @@ from gadkit.ops.backend import empty
 from gadkit.ops.traversal import traverse
 
 MAX_TERMS = 32
+# The kernel's optional arguments, all left out.
+PLAIN_SUM: dict[str, Any] = {
+    **dict.fromkeys(("weights", "row_scale", "diagonal", "mix", "terms", "positions")),
+    "selected_terms": 0,
+}
 
 
 def combine(
@@ -21,12 +27,13 @@ def combine(
     mix: Tensor | None = None,
     terms: Sequence[Tensor] = (),
     out: Tensor | None = None,
+    **selection: Any,
 ) -> Tensor:
     """(N, outputs × F): the formula at the top of csrc/kernels/combine.cpp."""
     if out is None:
         out = empty(x, len(x), (1 if mix is None else len(mix)) * x.shape[1])
-    scales = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal}
-    traverse("combine", structure, x, out=out, mix=mix, terms=terms, **scales)
+    given = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal, "mix": mix, "terms": terms, **selection}
+    traverse("combine", structure, x, out=out, **PLAIN_SUM | given)
     return out
 
 

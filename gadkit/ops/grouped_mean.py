@@ -11,7 +11,7 @@ from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import adjacency_of, structure_of
 from gadkit.ops.backend import empty, packed
 from gadkit.ops.balls import balls, needs_expansion
-from gadkit.ops.combine import combine
+from gadkit.ops.combine import PLAIN_SUM, combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse, traverse_rows
@@ -82,10 +82,9 @@ def _means_gradient(handle: Tensor, gradient: Tensor, groups: Tensor, counts: Te
     if needs_expansion(readers, hops):
         by_hop = [packed(part.flatten(1)) for part in shares.unbind(1)]
         collected = shares.new_zeros(num_nodes, num_groups * width)
-        plain: dict[str, Any] = dict.fromkeys(("weights", "row_scale", "diagonal", "mix", "terms"))
         for nodes, hop, rows in balls(adjacency_of(handle).transposed, hops):
             part = torch.empty_like(collected[nodes])
-            traverse_rows("combine", *rows, by_hop[hop], out=part, **plain)
+            traverse_rows("combine", *rows, by_hop[hop], out=part, **PLAIN_SUM)
             collected[nodes] += part
     else:
         collected = combine(readers, packed(shares.sum(1).flatten(1)), None)

@@ -2,7 +2,7 @@
 
 from gadkit.hooks import hookimpl
 from gadkit.parts.encoders import MLP, Activation, Classifier, RelationPool
-from gadkit.parts.filters import GCN, Chebyshev, NeighbourMean, Order
+from gadkit.parts.filters import GCN, Chebyshev, NeighbourMean, Order, PolynomialFilter
 from gadkit.parts.losses import CrossEntropy, Focal, WeightedCrossEntropy
 from gadkit.parts.neighbours import Cap, ExplicitEdges, MergeRelations
 from gadkit.parts.samplers import AllNodes, Balanced, Shuffled
@@ -23,6 +23,7 @@ __all__ = [
     "MergeRelations",
     "NeighbourMean",
     "Order",
+    "PolynomialFilter",
     "RelationPool",
     "Scale",
     "Scaling",

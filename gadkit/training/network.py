@@ -106,15 +106,15 @@ class Network(nn.Module):
     def objective(self, prepared: State, targets: Tensor) -> Tensor:
         state = prepared.for_targets(targets)
         losses = self._run(range(self._first_varying, self._first_narrow), state)
-        losses += self._run(range(self._first_narrow, len(self.order)), state.for_targets(state.targets, narrow=True))
+        losses += self._run(range(self._first_narrow, len(self.order)), state.narrowed())
         return torch.stack(losses).sum()
 
     def scores(self, prepared: State, nodes: Tensor) -> Tensor:
         state = self._scoring_state(prepared, nodes)
         self._run(range(self._first_varying, self._first_narrow), state)
         scores = []
-        for batch in nodes.split(_SCORING_BATCH):
-            narrow = state.for_targets(batch, narrow=True)
+        for first in range(0, len(nodes), _SCORING_BATCH):
+            narrow = state.narrowed(slice(first, first + _SCORING_BATCH))
             self._run(range(self._first_narrow, len(self.order)), narrow)
             scores.append(cast(Loss, self.slots["loss"]).score(narrow))
         return torch.cat(scores)
@@ -145,8 +145,8 @@ class Network(nn.Module):
                 self._unstarted.remove(slot)
                 with torch.no_grad():
                     part.start(state)
-            if isinstance(part, Sampler):
-                state.needed = state.targets if self._only_targets_read_after(at) else None
+            few = len(state.targets) < state.num_nodes
+            state.needed = state.targets if few and self._only_targets_read_after(at) else None
             part.run(state)
             if isinstance(part, Loss) and self.training:
                 losses.append(self.recipe.weights.get(slot, 1.0) * part(state))
@@ -154,4 +154,6 @@ class Network(nn.Module):
 
     def _only_targets_read_after(self, at: int) -> bool:
         later = [part for slot in self.order[at + 1 :] if (part := self.slots[slot]).needs_all_nodes]
-        return at >= self._first_varying and len(later) == 1 and getattr(later[0], "rowwise", False)
+        if isinstance(self.slots[self.order[at]], Sampler) and len(later) == 1:
+            return at >= self._first_varying and getattr(later[0], "rowwise", False)
+        return self._first_varying <= at == self._first_narrow - 1

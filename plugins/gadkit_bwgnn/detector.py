@@ -7,7 +7,7 @@ from gadkit.hooks import Count, Probability
 from gadkit.parts import Order
 from gadkit.training import Presets, Recipe, RecipeDetector, Schema, TrainingSettings, Use
 
-_PAPER = {"form": "chained", "scaling": "raw", "select_by": "macro_f1", "epochs": 100, "patience": None, "dropout": 0.0}
+_PAPER = {"form": "chained", "scaling": "raw", "epochs": 100, "patience": None, "dropout": 0.0}
 
 
 class BWGNN(RecipeDetector):

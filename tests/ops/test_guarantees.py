@@ -19,6 +19,7 @@ def ramp(count, like):
 
 OPS = {
     "laplacian_polynomial": lambda relation, x: ops.laplacian_polynomial(relation, x, BANK),
+    "some rows": lambda relation, x: ops.laplacian_polynomial(relation, x, BANK, nodes=torch.tensor([9, 3, 3])),
     "grouped_mean": lambda relation, x: ops.grouped_mean(relation, x, torch.arange(len(x)) % 3, 3, 2, 1),
     "neighbour_sum": ops.neighbour_sum,
     "neighbour_mean": ops.neighbour_mean,

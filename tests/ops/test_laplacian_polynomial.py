@@ -51,6 +51,26 @@ def test_beta_wavelets_of_order_ten_stay_accurate(backend, kind, dtype, toleranc
     assert_near(ops.laplacian_polynomial(relation.to(backend), x.to(backend), bank), expected, tolerance)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("order", "width", "self_loops"), [(0, 3, False), (1, 2, True), (2, 16, False), (4, 2, True)])
+def test_only_some_rows(backend, kind, order, width, self_loops):
+    relation, matrix = example(kind)
+    moved = relation.to(backend)
+    for nodes in (torch.arange(0, 560, 3), torch.tensor([559, 3, 7, 3]), torch.arange(0)):
+        assert_matches(
+            lambda x, bank, nodes=nodes: ops.laplacian_polynomial(moved, x, bank, self_loops, nodes),
+            lambda x, bank, nodes=nodes: dense_bank(matrix, x, bank, self_loops)[nodes],
+            [torch.randn(len(matrix), width), torch.randn(3, order + 1)],
+            backend,
+        )
+
+
+@pytest.mark.parametrize("nodes", [[2], [-1], [True, False]])
+def test_bad_rows(nodes):
+    with pytest.raises(InputError, match="nodes must"):
+        ops.laplacian_polynomial(relation_of([[0], [1]], 2), torch.ones(2, 1), [[1, 1]], nodes=nodes)
+
+
 def test_more_filters_than_one_pass_mixes(device):
     relation, matrix = example("plain")
     assert_matches(

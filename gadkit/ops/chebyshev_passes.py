@@ -1,0 +1,106 @@
+"""The passes over the edges that apply a bank of Chebyshev polynomials in S = D^-1/2 A D^-1/2, and its adjoint."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.graph.adjacency import Adjacency
+from gadkit.graph.arrays import ArrayLike
+from gadkit.graph.handles import structure_of
+from gadkit.ops.backend import empty, packed
+from gadkit.ops.combine import cached, combine, degree_power, scale_rows, unit_diagonal
+from gadkit.ops.wanted_rows import WantedRows
+
+
+def recurrence(handle: Tensor, x: Tensor, coefficients: Tensor, self_loops: bool, nodes: Tensor | None) -> Tensor:
+    """T_1 = S x and T_j = 2 S T_j-1 - T_j-2. The last pass writes the filters' outputs instead of T_C."""
+    bank, shift, terms = coefficients.cpu().numpy(), _Shift(handle, self_loops, nodes), [packed(x)]
+    order, wanted = bank.shape[1] - 1, shift.wanted
+    for _ in range(order - 1):
+        terms.append(shift(terms[-1], [[2, -1] if len(terms) > 1 else [1]], terms[-2:-1]))
+    out = empty(x, wanted.count if wanted else len(x), len(bank), x.shape[1])
+    if order == 0:
+        shift.mix_only(bank, terms, out=out, positions=shift.positions)
+    else:
+        mix = np.roll(bank, 1, axis=1)
+        if order > 1:
+            mix[:, 0] *= 2
+            mix[:, order - 1] -= bank[:, order]
+        shift(terms[-1], mix, terms, wanted and wanted.rows, out=out, positions=shift.positions)
+    return out if wanted is None or wanted.inverse is None else out.index_select(0, wanted.inverse)
+
+
+def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops: bool, nodes: Tensor | None) -> Tensor:
+    """The adjoint, sum_j T_j(S) g_j with g_j = sum_k c[k, j] gradient[:, k], by b_j = g_j + 2 S b_j+1 - b_j+2."""
+    bank, shift = coefficients.cpu().numpy(), _Shift(handle, self_loops, nodes)
+    wanted = shift.wanted
+    if wanted and wanted.inverse is not None:
+        # Unlike index_add_, this sums repeats in a fixed order on a GPU.
+        distinct = gradient.new_zeros(wanted.count, *gradient.shape[1:])
+        gradient = distinct.index_put_((wanted.inverse,), gradient, accumulate=True)
+    slices, selection = packed(gradient).unbind(1), {"positions": shift.positions, "selected_terms": len(bank)}
+    latest, earlier = empty(gradient, shift.structure.num_nodes, gradient.shape[2]), None
+    shift.mix_only(bank[:, -1:].T, slices, out=latest, **selection)
+    for j in reversed(range(bank.shape[1] - 1)):
+        mix = [2 if j else 1, *bank[:, j]]
+        if earlier is None:
+            # b_C is zero outside the wanted nodes.
+            following = shift(latest, [mix], slices, wanted and wanted.columns, **selection)
+        else:
+            following = shift(latest, [[*mix, -1]], (*slices, earlier), out=earlier, **selection)
+        latest, earlier = following, latest
+    return latest
+
+
+class _Shift:
+    """One pass of S, with the columns' factor applied in whichever way moves fewer bytes."""
+
+    def __init__(self, handle: Tensor, self_loops: bool, nodes: Tensor | None) -> None:
+        self.structure, self.self_loops = structure_of(handle).symmetrised, self_loops
+        self.scale = degree_power(self.structure, -0.5, self_loops)
+        self.wanted = None if nodes is None else WantedRows.of(self.structure, nodes)
+        self.positions = self.wanted and self.wanted.positions
+        self.scaled: Tensor | None = None
+
+    def __call__(
+        self, x: Tensor, mix: ArrayLike, terms: Sequence[Tensor], part: Adjacency | None = None, **step: Any
+    ) -> Tensor:
+        """`part` holds the entries that matter, if not all do."""
+        structure, scale, ones = part or self.structure, self.scale, unit_diagonal(self.structure, self.self_loops)
+        step.update(mix=_factors(mix, x.device), terms=terms)
+        if not isinstance(structure, Adjacency):
+            # The members of a clique share one degree.
+            return combine(structure, x, None, degree_power(structure, -1, self.self_loops), ones, **step)
+        if structure.weights is None and structure.columns.nbytes > 2 * x.nbytes:
+            self.scaled = scale_rows(x, scale, self.scaled)
+            return combine(structure, self.scaled, None, scale, ones, **step)
+
+        def scaled_weights() -> Tensor:
+            factors = scale.index_select(0, structure.columns)
+            return factors if structure.weights is None else factors * structure.weights
+
+        weights = cached(structure, ("scaled weights", self.self_loops), scaled_weights)
+        return combine(structure, x, weights, scale, scale if self.self_loops else None, **step)
+
+    def mix_only(self, mix: np.ndarray, terms: Sequence[Tensor], **step: Any) -> None:
+        """The kernel's epilogue alone, on rows without entries."""
+        cache, like = self.structure.cache, terms[0]
+        if "edgeless" not in cache:
+            offsets = like.new_zeros(self.structure.num_nodes + 1, dtype=torch.int64)
+            cache["edgeless"] = Adjacency(offsets, like.new_zeros(0, dtype=torch.int32))
+        factors = _factors(np.pad(mix, ((0, 0), (1, 0))), like.device)
+        combine(cache["edgeless"], like, None, mix=factors, terms=terms, **step)
+
+
+def _factors(mix: ArrayLike, device: torch.device) -> Tensor:
+    return _on_device(np.asarray(mix, np.float32).tobytes(), len(mix), device)
+
+
+@lru_cache(maxsize=1024)
+def _on_device(factors: bytes, outputs: int, device: torch.device) -> Tensor:
+    """Copying to a GPU makes the host wait and cannot be captured in a CUDA graph, so it happens once."""
+    return torch.frombuffer(bytearray(factors), dtype=torch.float32).view(outputs, -1).to(device)
