@@ -1,6 +1,7 @@
 """General parts that belong to no one method. They register as any plugin's do."""
 
 from gadkit.hooks import hookimpl
+from gadkit.parts.dense import Dense
 from gadkit.parts.encoders import MLP, Activation, Classifier, RelationPool
 from gadkit.parts.filters import GCN, Chebyshev, NeighbourMean, Order, PolynomialFilter
 from gadkit.parts.losses import CrossEntropy, Focal, WeightedCrossEntropy
@@ -18,6 +19,7 @@ __all__ = [
     "Chebyshev",
     "Classifier",
     "CrossEntropy",
+    "Dense",
     "ExplicitEdges",
     "Focal",
     "MergeRelations",

@@ -5,18 +5,11 @@ from typing import Literal
 from torch import Tensor, nn
 
 from gadkit.hooks import Count, Encoder, Probability, State
+from gadkit.parts.dense import Dense, Initialisation
 
 ActivationName = Literal["relu", "leaky-relu", "none"]
-Initialisation = Literal["torch", "xavier"]
 
-_ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "leaky-relu": nn.LeakyReLU, "none": nn.Identity}
-
-
-def linear(inputs: int, outputs: int, bias: bool = True, initialisation: Initialisation = "torch") -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias)
-    if initialisation == "xavier":
-        nn.init.xavier_uniform_(layer.weight)
-    return layer
+_SLOPES = {"relu": 0.0, "leaky-relu": 0.01, "none": 1.0}
 
 
 class MLP(Encoder):
@@ -42,8 +35,8 @@ class MLP(Encoder):
     def build(self, state: State) -> None:
         self.stack = nn.Sequential()
         for inputs in [state["h"].flatten(self.first_dimension).shape[-1]] + [self.width] * (self.layers - 1):
-            self.stack.append(linear(inputs, self.width, self.bias, self.initialisation))
-            self.stack.append(_ACTIVATIONS[self.activation](inplace=True)).append(nn.Dropout(self.dropout))
+            self.stack.append(Dense(inputs, self.width, self.bias, self.initialisation, _SLOPES[self.activation]))
+            self.stack.append(nn.Dropout(self.dropout))
 
     def forward(self, h: Tensor) -> Tensor:
         rows = h.flatten(self.first_dimension)
@@ -60,7 +53,7 @@ class Classifier(Encoder):
         self.bias, self.initialisation = bias, initialisation
 
     def build(self, state: State) -> None:
-        self.layer = linear(state["h"][0].numel(), 2, self.bias, self.initialisation)
+        self.layer = Dense(state["h"][0].numel(), 2, self.bias, self.initialisation)
 
     def forward(self, h: Tensor) -> Tensor:
         return self.layer(h.flatten(1))
@@ -71,7 +64,7 @@ class Activation(Encoder):
 
     def __init__(self, activation: ActivationName = "relu", dropout: Probability = 0.0) -> None:
         super().__init__()
-        self.stack = nn.Sequential(_ACTIVATIONS[activation](), nn.Dropout(dropout))
+        self.stack = nn.Sequential(nn.LeakyReLU(_SLOPES[activation]), nn.Dropout(dropout))
 
     def forward(self, h: Tensor) -> Tensor:
         return self.stack(h)
