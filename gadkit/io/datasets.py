@@ -53,6 +53,7 @@ def _cached(name: str) -> Path:
     target = Path(os.environ.get("GADKIT_CACHE") or pooch.os_cache("gadkit")).expanduser().absolute() / data_set.file
     if target.exists():
         return target
+    target.parent.mkdir(parents=True, exist_ok=True)
     if data_set.by_hand:
         raise InputError(f"{name} cannot be downloaded for you. Get it from {data_set.source} and save it as {target}")
     address = f"{(os.environ.get('GADKIT_MIRROR') or data_set.source).rstrip('/')}/{data_set.file}"
@@ -63,7 +64,7 @@ def _cached(name: str) -> Path:
         try:
             formats.load(draft)
         except InputError as error:
-            raise InputError(f"What arrived is not the data set. {error.__cause__}") from error
+            raise InputError(str(error).replace(draft, url)) from error
 
     cache = pooch.Pooch(target.parent, base_url="", registry={data_set.file: None}, urls={data_set.file: address})
     try:

@@ -21,7 +21,10 @@ def from_pyg(data: Any, directed: bool = False) -> Graph:
     """From `Data`, whose `edge_type` gives relations, or `HeteroData` with one node type. Masks become splits."""
     if not hasattr(data, "node_stores"):
         raise InputError(f"Expected a PyG Data or HeteroData, got {type(data).__name__}.")
-    graph = pyg.contents(data.to_dict(), directed).graph()
+    try:
+        graph = pyg.contents(data.to_dict(), directed).graph()
+    except InputError as error:
+        raise InputError(f"Cannot convert the {type(data).__name__}. {error}") from error
     return graph.to(getattr(data.node_stores[0].get("x"), "device", "cpu"))
 
 
@@ -34,7 +37,11 @@ def to_pyg(graph: Graph, hetero: bool = False) -> Any:
     relations = _single_edges(graph)
     if hetero:
         stores = {("node", name, "node"): _edge_store(graph, [relation]) for name, relation in relations.items()}
-        return HeteroData({"node": nodes, **stores}, **names)
+        data = HeteroData(stores, node=nodes)
+        # The constructor would take a dictionary, such as the categories, for a node type.
+        for name, value in names.items():
+            setattr(data, name, value)
+        return data
     data = Data(**nodes, **_edge_store(graph, list(relations.values())), relation_names=list(relations), **names)
     if len(relations) != 1:
         sizes = torch.tensor([relation.num_entries for relation in relations.values()], dtype=torch.int64)

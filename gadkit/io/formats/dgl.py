@@ -94,7 +94,11 @@ def read(path: Path) -> Contents:
     if require(fields, FEATURES, "features").shape[:1] != tuple(node_counts):
         raise InputError(f"It is damaged: the features do not have one row for each of {node_counts[0]:,} nodes.")
     names = [UNNAMED_RELATION if name == "_E" else name for name in edge_types]
-    return Contents(fields, dict(zip(names, links, strict=True)), stored_labels(fields))
+    labels = stored_labels(fields)
+    if labels is not None and "mark" in fields:
+        # GADBench marks the nodes whose labels are known.
+        labels = np.where(fields["mark"].ravel(), labels, -1.0)
+    return Contents(fields, dict(zip(names, links, strict=True)), labels)
 
 
 def _header(stream: _Stream) -> None:
@@ -114,7 +118,7 @@ def _type_graph(stream: _Stream) -> None:
 
 
 def _relation(stream: _Stream) -> np.ndarray:
-    """(2, E) ends of the edges, in either order. A relation may be stored in several forms, which list the same edges."""
+    """(2, E) ends of the edges, in either order. Each of a relation's stored forms lists the same edges."""
     stream.expect("relation")
     stored, is_bit_set = stream.numbers("II8x")
     # Older releases number the one form 1, 2 or 3.

@@ -1,5 +1,6 @@
 """What the formats share: named arrays, under the spellings that data sets use, become a `Graph`."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,12 @@ UNNAMED_RELATION = "edges"
 UNION = "homo"
 MAX_EDGE_TYPES = 256
 _MASKS = (("train_masks", "train_mask"), ("val_masks", "val_mask", "valid_mask"), ("test_masks", "test_mask"))
+NODE_FIELDS = {*FEATURES, *LABELS, *(name for spellings in _MASKS for name in spellings)}
+MAX_UNSTORED_VALUES = 2**30
+# Amazon's first users have no labels, yet are stored as normal.
+_AMAZON_RELATIONS = {"net_upu", "net_usu", "net_uvu"}
+_AMAZON_NODES = 11_944
+_AMAZON_UNLABELLED = 3_305
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,14 @@ class Contents:
         x = x.reshape(-1, 1) if x.ndim < 2 else x
         # The union of the others would count each edge twice.
         relations = {name: links for name, links in self.relations.items() if name != UNION} or self.relations
-        return Graph(x, relations, self.labels, splits=_splits(self.fields, x.shape[0]), **self.names)
+        labels = self.labels
+        if labels is not None and labels.shape == (_AMAZON_NODES,) and set(relations) == _AMAZON_RELATIONS:
+            labels = np.where(np.arange(_AMAZON_NODES) < _AMAZON_UNLABELLED, -1.0, labels)
+        return Graph(x, relations, labels, splits=_splits(self.fields, x.shape[0]), **self.names)
 
 
 def find(fields: Mapping[str, Any], spellings: tuple[str, ...]) -> Any:
-    return next((fields[name] for name in spellings if name in fields), None)
+    return next((fields[name] for name in spellings if fields.get(name) is not None), None)
 
 
 def require(fields: Mapping[str, Any], spellings: tuple[str, ...], what: str) -> Any:
@@ -59,6 +69,12 @@ def stored_labels(fields: Mapping[str, Any]) -> np.ndarray | None:
     if labels.ndim == 2 and labels.shape[1] == 2 and np.isin(labels, (0, 1)).all() and labels.sum(1).max() <= 1:
         return np.where(labels.any(1), labels.argmax(1), -1)
     return labels
+
+
+def require_room(name: str, shape: Sequence[int]) -> None:
+    """For an array that is stored sparse or broadcast, so that the size of its file says nothing of its own."""
+    if math.prod(shape) > MAX_UNSTORED_VALUES:
+        raise InputError(f"{name} claims shape {tuple(shape)}; at most {MAX_UNSTORED_VALUES:,} values are made dense.")
 
 
 def require_one_node_type(node_types: Sequence[str]) -> None:

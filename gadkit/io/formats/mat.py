@@ -8,31 +8,45 @@ import scipy.io
 import scipy.sparse as sp
 
 from gadkit.errors import InputError
-from gadkit.io.formats.fields import FEATURES, UNION, UNNAMED_RELATION, Contents, require, stored_labels
+from gadkit.io.formats.fields import (
+    FEATURES,
+    NODE_FIELDS,
+    UNION,
+    UNNAMED_RELATION,
+    Contents,
+    require,
+    require_room,
+    stored_labels,
+)
+from gadkit.io.formats.mat_check import sound_matrices
 
 _ADJACENCY = ("Network", "A", "adj", UNION)
-# Amazon.mat stores its first users, who have too few votes to be labelled, as normal.
-_AMAZON_RELATIONS = {"net_upu", "net_usu", "net_uvu"}
-_AMAZON_NODES = 11_944
-_AMAZON_UNLABELLED = 3_305
 
 
 def read(path: Path) -> Contents:
-    with path.open("rb") as file:
-        if scipy.io.matlab.matfile_version(file)[0] == 2:
-            raise InputError("MATLAB's format 7.3 is not supported; save it again with the option -v7.")
-        fields = {name: value for name, value in scipy.io.loadmat(file).items() if not name.startswith("__")}
-    for matrix in filter(sp.issparse, fields.values()):
-        # SciPy trusts a file's indices, and its compiled code would follow them out of bounds.
-        matrix.check_format(full_check=True)
+    fields = _matrices(path)
+    for name, matrix in fields.items():
+        if sp.issparse(matrix):
+            # SciPy trusts a file's indices, and its compiled code would follow them out of bounds.
+            matrix.check_format(full_check=True)
+            if name in NODE_FIELDS:
+                require_room(name, matrix.shape)
+                fields[name] = matrix.astype(np.float32)
     num_nodes = require(fields, FEATURES, "features").shape[0]
     matrices = {name: matrix for name, matrix in fields.items() if name.startswith("net_")}
     matrices = matrices or {UNNAMED_RELATION: require(fields, _ADJACENCY, "adjacency matrix")}
-    labels = stored_labels(fields)
-    is_amazon = set(matrices) == _AMAZON_RELATIONS and labels is not None and labels.shape == (_AMAZON_NODES,)
-    if labels is not None and is_amazon and not labels[:_AMAZON_UNLABELLED].any():
-        labels = np.where(np.arange(_AMAZON_NODES) < _AMAZON_UNLABELLED, -1.0, labels)
-    return Contents(fields, {name: _index(name, matrix, num_nodes) for name, matrix in matrices.items()}, labels)
+    relations = {name: _index(name, matrix, num_nodes) for name, matrix in matrices.items()}
+    return Contents(fields, relations, stored_labels(fields))
+
+
+def _matrices(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        version, _ = scipy.io.matlab.matfile_version(file)
+        if version != 1:
+            raise InputError("Of MATLAB's formats, only 5 to 7 are read; save it again with the option -v7.")
+        names = sound_matrices(path.read_bytes())
+        stored = scipy.io.loadmat(file, variable_names=names)
+    return {name: stored[name] for name in names}
 
 
 def _index(name: str, matrix: Any, num_nodes: int) -> np.ndarray:

@@ -11,7 +11,15 @@ import torch
 from gadkit.errors import InputError
 from gadkit.graph import Edges
 from gadkit.graph.arrays import as_array
-from gadkit.io.formats.fields import Contents, relations_by_type, require, require_one_node_type, stored_labels
+from gadkit.io.formats.fields import (
+    NODE_FIELDS,
+    Contents,
+    relations_by_type,
+    require,
+    require_one_node_type,
+    require_room,
+    stored_labels,
+)
 
 _CLASSES = (
     *("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "hetero_data.HeteroData"),
@@ -20,7 +28,8 @@ _CLASSES = (
 # PyGOD marks injected anomalies by bits: 1 contextual, 2 structural.
 _INJECTED = (1, 2, 3)
 _GLOBAL = "_global_store"
-NAMES = ("ids", "feature_names", "categories")
+_USED = {*NODE_FIELDS, "edge_index", "edge_type", "edge_weight"}
+_NAMES = ("ids", "feature_names", "categories")
 
 
 def read(path: Path) -> Contents:
@@ -46,13 +55,20 @@ def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
     # Where most nodes carry such values they are classes, or mean "unknown", and Graph refuses them.
     if labels is not None and np.isin(labels, _INJECTED).mean() < 0.5:
         labels = np.where(np.isin(labels, _INJECTED), 1, labels)
-    return Contents(fields, relations, labels, {name: attributes[name] for name in NAMES if name in attributes})
+    return Contents(fields, relations, labels, {name: attributes[name] for name in _NAMES if name in attributes})
 
 
-def _arrays(store: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    return {
-        name: as_array(value, name) for name, value in store.items() if isinstance(value, torch.Tensor | np.ndarray)
-    }
+def _arrays(store: Mapping[str, Any]) -> dict[str, Any]:
+    """With the attributes that are read as NumPy arrays. Others may be large, such as a sparse adjacency matrix."""
+    used = {name: value for name, value in store.items() if name in _USED and value is not None}
+    for name, value in used.items():
+        if isinstance(value, torch.Tensor) and not _is_stored_in_full(value):
+            require_room(name, value.shape)
+    return {name: as_array(value, name) if name in used else value for name, value in store.items()}
+
+
+def _is_stored_in_full(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and tensor.nbytes <= tensor.untyped_storage().nbytes()
 
 
 def _edges(fields: Mapping[str, np.ndarray], directed: bool) -> Edges:

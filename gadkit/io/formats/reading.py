@@ -1,16 +1,13 @@
 """Finding a file's format by its contents, and naming the file in whatever goes wrong."""
 
 import os
-import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
-from scipy.io.matlab import MatReadError
 
 from gadkit.errors import InputError
 from gadkit.graph import Graph
@@ -23,11 +20,6 @@ _ZIP = b"PK"
 _OLD_TORCH = b"\x80\x02\x8a\x0a"
 # No stream of DEFLATE expands further.
 _MAX_EXPANSION = 1032
-# What the parsers of zipfile, NumPy, SciPy and torch raise on damaged bytes.
-_DAMAGE = (
-    *(BadZipFile, MatReadError, zlib.error, struct.error),
-    *(AttributeError, EOFError, LookupError, OSError, OverflowError, RuntimeError, TypeError, ValueError),
-)
 
 
 def load(path: str | os.PathLike[str]) -> Graph:
@@ -55,8 +47,9 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
         raise InputError(f"Cannot read {path}. {error.strerror}.") from error
     except MemoryError as error:
         raise InputError(f"Cannot read {path}. It calls for more memory than there is. {error}") from error
-    except _DAMAGE as error:
-        raise InputError(f"Cannot read {path}. It is truncated or damaged: {error}") from error
+    except Exception as error:
+        # On damaged bytes, the parsers of zipfile, NumPy, SciPy and torch raise a dozen unrelated kinds.
+        raise InputError(f"Cannot read {path}. It is truncated or damaged ({type(error).__name__}: {error})") from error
 
 
 def _read(path: Path, unpacked: bool = False) -> Contents:
