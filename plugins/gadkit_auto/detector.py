@@ -1,98 +1,87 @@
-"""The detector."""
+"""The detector, which chooses between the model with labels and the one without."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from gadkit import Graph, ops
+from gadkit import Graph, InputError
 from gadkit.hooks import Count
 from gadkit.training import Detector, Validation
-from gadkit_auto.neighbourhoods import HOPS, Feature, fill_neighbourhoods, statistics_for
-from gadkit_auto.scaling import sample, scaler
-from gadkit_auto.views import degrees, views_of
+from gadkit_auto.effort import affords_network, effort_for
+from gadkit_auto.ensemble import Ensemble, network_for
+from gadkit_auto.learning import learn_ensemble, relearn_ensemble
+from gadkit_auto.outliers import Outliers
+from gadkit_auto.screening import choose_layout
+
+_NETWORK = {"hidden": 32, "epochs": 150, "patience": 25}
+# Scoring fewer nodes is over before a bar could be read.
+_PROGRESS_FROM_NODES = 100_000
 
 
 class Auto(Detector):
-    """Boosted trees over graph features; without labels, outlier scores."""
+    """Boosted trees over graph features, blended on validation data; without labels, outlier scores."""
 
     @dataclass(frozen=True)
     class Settings:
-        rounds: Count = 1000
+        effort: Literal["auto", "quick", "thorough"] = "auto"
+        # The most rounds of any booster. None leaves it to the effort.
+        rounds: Count | None = None
+        # Whether the labels of other nodes may become features.
+        neighbour_labels: bool = True
+        # Whether BWGNN is tried as a member, on graphs where it is cheap.
+        neural: bool = True
+
+    brief: ClassVar[Mapping[str, Any]] = {"rounds": 8}
+
+    model_: Ensemble | Outliers
 
     @property
     def supervised(self) -> None:
         return None
 
     @property
+    def reads_labels(self) -> bool:
+        return self.model_.reads_labels
+
+    @property
     def hops(self) -> float:
-        return HOPS
+        return self.model_.hops
+
+    def importances(self) -> dict[str, float]:
+        """The features that the trees use, by name, with their shares of the gain, from the largest down."""
+        self._require_fitted()
+        if isinstance(self.model_, Outliers):
+            raise InputError("This model was fitted without labels, so it has no trees. Use explain for single nodes.")
+        return self.model_.importances()
 
     def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
-        import lightgbm
-
-        views = views_of(self.schema_)
-        self.scale_ = scaler(self._counts(), self._own(graph)[sample(graph.num_nodes)])
-        self.trees_, self.features_ = None, []
         if graph.y is None:
+            self.model_ = Outliers.learn(graph, self.schema_)
             return 0
-        width = min(32, self.scale_(self._own(graph)[:1]).shape[1])
-        self.features_ = [
-            Feature(index, statistic, signal)
-            for index, view in enumerate(views)
-            for statistic in statistics_for(view, graph)
-            for signal in range(width)
-        ]
-        parameters = {"objective": "binary", "learning_rate": 0.05, "feature_fraction": 0.3, "max_bin": 63}
-        parameters |= {"deterministic": True, "force_col_wise": True, "seed": self.seed, "verbose": -1}
-        parameters |= {"num_threads": torch.get_num_threads(), "lambda_l2": 5, "min_data_in_leaf": 5}
-        train = (graph.labels >= 0).nonzero()[:, 0]
-        categorical = [column for column, count in enumerate(self._counts()) if count]
-        data = lightgbm.Dataset(
-            self._table(graph, train), graph.labels[train].cpu().numpy(), categorical_feature=categorical
-        )
-        checks = []
-        if validation is not None:
-            checks = [data.create_valid(self._table(graph, validation.nodes), validation.labels.cpu().numpy())]
-            parameters["early_stopping_round"] = 40
-        rounds = rounds or (self.settings.rounds if checks else min(200, self.settings.rounds))
-        self.trees_ = lightgbm.train(parameters, data, rounds, checks)
-        return max(1, self.trees_.num_trees())
+        settings, earlier = self.settings, getattr(self, "model_", None)
+        effort = effort_for(graph, settings.effort)
+        effort = replace(effort, rounds=rounds or settings.rounds or effort.rounds)
+        if rounds is not None and isinstance(earlier, Ensemble):
+            self.model_ = relearn_ensemble(earlier, graph, effort, self)
+        else:
+            network = None
+            if settings.neural and settings.effort != "quick" and affords_network(graph):
+                network = network_for(self, "bwgnn", _NETWORK | {"epochs": min(_NETWORK["epochs"], effort.rounds)})
+            layout = choose_layout(graph, self.schema_, effort, settings.neighbour_labels)
+            self.model_ = learn_ensemble(graph, validation, layout, effort, network, self.progress)
+        return max((member.trees.rounds for member in self.model_.members), default=1)
 
     def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
-        if self.trees_ is None:
-            z = self.scale_(self._own(graph))
-            gaps = [(z - ops.neighbour_mean(r, z, True)).square().mean(1) for r in graph.relations.values()]
-            return (z.square().mean(1) + torch.stack(gaps).mean(0))[nodes]
-        odds = self.trees_.predict(self._table(graph, nodes), raw_score=True, num_threads=torch.get_num_threads())
-        return torch.from_numpy(odds).to(graph.device)
+        return self.model_.scores(graph, nodes, self.progress and len(nodes) >= _PROGRESS_FROM_NODES)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        tensors = dict(self.scale_.state_dict())
-        if self.trees_ is not None:
-            tensors["trees"] = torch.frombuffer(bytearray(self.trees_.model_to_string().encode()), dtype=torch.uint8)
-        return {"features": self.features_}, tensors
+        description, tensors = self.model_.export()
+        return {"supervised": isinstance(self.model_, Ensemble), **description}, tensors
 
     def restore(self, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        import lightgbm
-
-        text = tensors.pop("trees", None)
-        self.trees_ = None if text is None else lightgbm.Booster(model_str=text.numpy().tobytes().decode())
-        self.features_ = [Feature(*feature) for feature in description["features"]]
-        self.scale_ = scaler(self._counts()).to(self.device)
-        self.scale_.load_state_dict(tensors)
-
-    def _counts(self) -> list[int]:
-        return [0] * len(views_of(self.schema_)) + list(self.schema_.category_counts)
-
-    def _own(self, graph: Graph) -> Tensor:
-        return torch.cat([degrees(graph, views_of(self.schema_)), graph.x], 1)
-
-    def _table(self, graph: Graph, nodes: Tensor) -> np.ndarray:
-        own, derived = self._own(graph), torch.empty(len(nodes), len(self.features_))
-        fill_neighbourhoods(
-            derived, graph, views_of(self.schema_), self.scale_(own), self.features_, nodes, lambda _: None
-        )
-        return torch.cat([own[nodes].cpu(), derived], 1).numpy()
+        if description["supervised"]:
+            self.model_ = Ensemble.restore(self, description, tensors)
+        else:
+            self.model_ = Outliers.restore(self.schema_, description, tensors, self.device)

@@ -1,12 +1,12 @@
-"""The core's robust scaling, used outside a recipe."""
+"""The core's scaling, used outside a recipe."""
 
 import torch
 from torch import Tensor
 
 from gadkit.hooks import State
-from gadkit.parts import Scale
+from gadkit.parts import Scale, Scaling
 
-INDICATORS_PER_COLUMN = 8
+_INDICATORS_PER_COLUMN = 8
 _SAMPLE_ROWS = 20_000
 
 
@@ -15,11 +15,11 @@ def sample(count: int, limit: int = _SAMPLE_ROWS) -> Tensor:
     return torch.randperm(count)[:limit].sort().values
 
 
-def scaler(category_counts: list[int], x: Tensor | None = None) -> Scale:
+def scaler(category_counts: list[int], x: Tensor | None = None, method: Scaling = "robust") -> Scale:
     """Fitted to `x`, or else ready for a stored state."""
     none = torch.empty(0, dtype=torch.long)
     state = State({"x": x}, {}, {}, none, none, none, tuple(category_counts), seed=0)
-    scale = Scale("robust", INDICATORS_PER_COLUMN)
+    scale = Scale(method, _INDICATORS_PER_COLUMN)
     scale.build(state)
     if x is not None:
         scale.to(x.device).start(state)

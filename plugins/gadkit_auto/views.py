@@ -2,9 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-import torch
-from torch import Tensor
-
 from gadkit import Graph, Relation
 from gadkit.training import Schema
 
@@ -24,8 +21,3 @@ class View(NamedTuple):
 def views_of(schema: Schema) -> list[View]:
     sides = [View(name, side) for name in schema.directed for side in ("incoming", "outgoing")]  # type: ignore[arg-type]
     return [*map(View, schema.relations), *sides]
-
-
-def degrees(graph: Graph, views: list[View]) -> Tensor:
-    """(N, views)."""
-    return torch.stack([view.of(graph).degree for view in views], 1)

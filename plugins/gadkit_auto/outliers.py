@@ -1,0 +1,93 @@
+"""The model without labels: how rare a node's features, its contrast with its neighbours and its ties are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit import Graph, ops
+from gadkit.parts import Scale
+from gadkit.progress import progress_bar
+from gadkit.training import Schema
+from gadkit_auto.scaling import sample, scaler
+from gadkit_auto.triangles import hub_degree, shared_neighbours
+
+_REFERENCE_NODES, _KNOTS = 50_000, 256
+# Keeps squares finite for any input.
+_MOST_DEVIATIONS = 1e6
+_COLUMNS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Outliers:
+    scale: Scale
+    hub_degrees: list[int]
+    # Per measure, rising values and the inverse of the share of training nodes that reach each: (2, knots).
+    tails: list[Tensor]
+
+    reads_labels = False
+    # Whether a neighbour is a hub depends on its own neighbours.
+    hops = 2
+
+    @classmethod
+    def learn(cls, graph: Graph, schema: Schema) -> "Outliers":
+        nodes = sample(graph.num_nodes, _REFERENCE_NODES).to(graph.device)
+        scale = scaler(list(schema.category_counts), graph.x[nodes], "standard")
+        model = cls(scale, [hub_degree(relation) for relation in graph.relations.values()], [])
+        return cls(scale, model.hub_degrees, [_tail(values) for values in model._measures(graph, nodes, False)])
+
+    def scores(self, graph: Graph, nodes: Tensor, progress: bool) -> Tensor:
+        """Minus the log of the harmonic mean of the tail shares, so one rare measure is enough for a high score."""
+        own, *linked = map(_rarity, self._measures(graph, nodes, progress), self.tails)
+        rarity = (own + np.sum(linked, 0) / len(graph.relations)) / 3
+        return torch.from_numpy(np.log(rarity)).to(graph.device)
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        tails = {f"tail.{number}": tail for number, tail in enumerate(self.tails)}
+        return {"hub_degrees": self.hub_degrees}, dict(self.scale.state_dict()) | tails
+
+    @classmethod
+    def restore(
+        cls, schema: Schema, description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
+    ) -> "Outliers":
+        tails = [tensors.pop(f"tail.{number}") for number in range(1 + 2 * len(schema.relations))]
+        scale = scaler(list(schema.category_counts), method="standard")
+        scale.load_state_dict(tensors)
+        return cls(scale.to(device), description["hub_degrees"], tails)
+
+    def _measures(self, graph: Graph, nodes: Tensor, progress: bool) -> list[np.ndarray]:
+        """The distance from the average node, then two measures per relation, which are NaN without neighbours."""
+        z = self.scale(graph.x).clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        length = z.norm(dim=1)[nodes]
+        measures = [length]
+        with progress_bar("Scoring", len(graph.relations), progress) as step:
+            for (name, relation), limit in zip(graph.relations.items(), self.hub_degrees, strict=True):
+                product, squares = z.new_zeros(2, len(nodes))
+                for block in z.split(_COLUMNS_AT_ONCE, 1):
+                    mean = ops.neighbour_mean(relation, block)[nodes]
+                    product += (block[nodes] * mean).sum(1)
+                    squares += mean.square().sum(1)
+                contrast = 1 - product / (length * squares.sqrt()).clamp(min=1e-12)
+                linked = relation.degree[nodes] > 0
+                measures += [
+                    each.where(linked, torch.nan) for each in (contrast, shared_neighbours(relation, nodes, limit))
+                ]
+                step(name)
+        # Rounded, so that float noise is not taken for a difference.
+        return [measure.double().cpu().numpy().round(4) for measure in measures]
+
+
+def _tail(values: np.ndarray) -> Tensor:
+    ordered = np.sort(values[~np.isnan(values)]) if not np.isnan(values).all() else np.zeros(1)
+    # The knots crowd towards the largest values, where the ranking matters.
+    knots = np.unique(ordered[len(ordered) - np.geomspace(1, len(ordered), _KNOTS).round().astype(int)])
+    return torch.from_numpy(np.stack([knots, len(ordered) / (len(ordered) - np.searchsorted(ordered, knots))]))
+
+
+def _rarity(values: np.ndarray, tail: Tensor) -> np.ndarray:
+    """One over the share of training nodes with at least this value. It keeps growing beyond the largest of them."""
+    knots, rarities = tail.numpy()
+    beyond = np.maximum(values - knots[-1], 0) / (knots[-1] - knots[0] or 1)
+    return np.nan_to_num(np.interp(values, knots, rarities) * (1 + beyond), nan=1)

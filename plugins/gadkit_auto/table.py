@@ -1,0 +1,133 @@
+"""The table that the trees read: a node's own values, then neighbourhood features, then label features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit import Graph
+from gadkit.parts import Scale
+from gadkit.training import Schema
+from gadkit_auto.labels import LabelFeatures, label_feature_names
+from gadkit_auto.neighbourhoods import Feature, fill_neighbourhoods
+from gadkit_auto.scaling import scaler
+from gadkit_auto.views import View, views_of
+
+# Distances from labelled neighbours are measured in this many of the strongest signals.
+_DISTANCE_SIGNALS = 4
+
+
+class OwnValues:
+    """A node's features, followed by its degree in each view and by how many of its features are missing."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.views = views_of(schema)
+        features = schema.feature_names or [f"feature {column}" for column in range(schema.num_features)]
+        self.names = [*features, *(f"{view} degree" for view in self.views), "missing values"]
+        self.category_counts = [*schema.category_counts, *[0] * (len(self.views) + 1)]
+
+    def read(self, graph: Graph, columns: list[int], nodes: Tensor | slice = slice(None)) -> Tensor:
+        """`columns` are in rising order."""
+        features = graph.x.new_tensor([column for column in columns if column < graph.num_features], dtype=torch.long)
+        parts = [graph.x[nodes[:, None], features] if isinstance(nodes, Tensor) else graph.x[nodes, features]]
+        for column in columns[len(features) :]:
+            extra = column - graph.num_features
+            values = self.views[extra].of(graph).degree if extra < len(self.views) else graph.x.isnan().sum(1)
+            parts.append(values[nodes, None].float())
+        return torch.cat(parts, 1)
+
+
+class Table(NamedTuple):
+    values: np.ndarray
+    # Per row, how much of its surroundings is labelled.
+    coverage: np.ndarray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which columns the table has. *Signals* are own values, scaled, with indicators in place of categories."""
+
+    schema: Schema
+    own_columns: list[int]
+    signal_columns: list[int]
+    scale: Scale
+    features: list[Feature]
+    # The signals from the strongest down.
+    signal_order: list[int]
+    # The views with label features.
+    label_views: list[int]
+    base_rate: float
+    folds: int
+
+    @property
+    def views(self) -> list[View]:
+        return views_of(self.schema)
+
+    @property
+    def blind_width(self) -> int:
+        """The number of columns that need no labels."""
+        return len(self.own_columns) + len(self.features)
+
+    @property
+    def width(self) -> int:
+        return self.blind_width + len(label_feature_names(self._label_views))
+
+    @property
+    def categorical(self) -> set[int]:
+        counts = OwnValues(self.schema).category_counts
+        return {place for place, column in enumerate(self.own_columns) if counts[column]}
+
+    @property
+    def names(self) -> list[str]:
+        own, views = OwnValues(self.schema).names, self.views
+        sources = [own[column] for column in self.signal_columns]
+        signals = [sources[place] for place in self.scale.numeric.tolist()]
+        for place, code in zip(self.scale.indicator_columns.tolist(), self.scale.indicator_codes.tolist(), strict=True):
+            signals.append(f"[{sources[place]} = {self.schema.categories[sources[place]][int(code)]}]")
+        derived = [feature.name(views, signals) for feature in self.features]
+        return [own[column] for column in self.own_columns] + derived + label_feature_names(self._label_views)
+
+    def build(
+        self, graph: Graph, nodes: Tensor, training_rows: int = 0, step: Callable[[str], None] = lambda status: None
+    ) -> Table:
+        """The first `training_rows` of `nodes` get out-of-fold label features. Calls `step` once per view."""
+        own, table = OwnValues(self.schema), torch.empty(len(nodes), self.width)
+        first, second, third = table.tensor_split([len(self.own_columns), self.blind_width], 1)
+        first.copy_(own.read(graph, self.own_columns, nodes))
+        signals = self.scale(own.read(graph, self.signal_columns))
+        fill_neighbourhoods(second, graph, self.views, signals, self.features, nodes, step)
+        coverage = torch.zeros(len(nodes))
+        if self.label_views and (graph.labels >= 0).any():
+            strongest = signals[:, self.signal_order[:_DISTANCE_SIGNALS]]
+            labels = LabelFeatures(graph, self._label_views, strongest, self.base_rate)
+            for fill, rows in (
+                (labels.fill_out_of_fold, slice(training_rows)),
+                (labels.fill, slice(training_rows, None)),
+            ):
+                if len(nodes[rows]):
+                    coverage[rows] = fill(third[rows], nodes[rows], self.folds)
+        else:
+            third.fill_(torch.nan)
+        return Table(table.numpy(), coverage.double().numpy())
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        description = {name: value for name, value in vars(self).items() if name not in ("schema", "scale")}
+        return description, dict(self.scale.state_dict())
+
+    @classmethod
+    def restore(
+        cls, schema: Schema, description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
+    ) -> "Layout":
+        counts = OwnValues(schema).category_counts
+        scale = scaler([counts[column] for column in description["signal_columns"]])
+        scale.load_state_dict(tensors)
+        features = [Feature(*feature) for feature in description["features"]]
+        return cls(schema, **description | {"features": features, "scale": scale.to(device)})
+
+    @property
+    def _label_views(self) -> list[View]:
+        views = self.views
+        return [views[index] for index in self.label_views]

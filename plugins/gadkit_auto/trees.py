@@ -1,0 +1,133 @@
+"""One LightGBM booster over some columns of a table."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit_auto.rows import Rows
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "shallow": {"num_leaves": 6, "feature_fraction": 0.2},
+    "medium": {"num_leaves": 24, "feature_fraction": 0.4},
+    "deep": {"num_leaves": 63, "feature_fraction": 0.3},
+    "random": {"num_leaves": 31, "feature_fraction": 0.3, "extra_trees": True},
+}
+# A validation set with few anomalies can favour the very first round by chance.
+_LEAST_ROUNDS = 25
+_ROWS_AT_ONCE = 1 << 16
+
+
+class Examples(NamedTuple):
+    table: np.ndarray
+    rows: Rows
+
+
+class Schedule(NamedTuple):
+    learning_rate: float
+    rounds: int
+    # Rounds without a lower validation loss before training stops.
+    patience: int = 0
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: "Booster"
+    columns: list[int]
+
+    @classmethod
+    def grow(
+        cls,
+        style: str,
+        schedule: Schedule,
+        columns: list[int],
+        categorical: Collection[int],
+        train: Examples,
+        validation: Examples | None = None,
+    ) -> "Trees":
+        import lightgbm
+
+        parameters = _parameters(style, len(train.table), len(columns)) | {"learning_rate": schedule.learning_rate}
+        data = lightgbm.Dataset(
+            train.table.take(columns, 1),
+            train.rows.labels,
+            weight=train.rows.weights,
+            categorical_feature=[place for place, column in enumerate(columns) if column in categorical],
+            params=parameters,
+        )
+        booster = lightgbm.Booster(parameters, data)
+        if validation is not None:
+            table, rows = validation
+            booster.add_valid(
+                data.create_valid(table.take(columns, 1), rows.labels, rows.weights, params=parameters), ""
+            )
+        best_loss, best_round = np.inf, schedule.rounds
+        for done in range(1, schedule.rounds + 1):
+            booster.update()
+            if validation is None or done < _LEAST_ROUNDS:
+                continue
+            loss = booster.eval_valid()[0][2]
+            if loss < best_loss:
+                best_loss, best_round = loss, done
+            elif done - best_round >= schedule.patience:
+                break
+        # Read back from text, which frees the training data and is what a loaded model will hold.
+        return cls(lightgbm.Booster(model_str=booster.model_to_string(best_round)), columns)
+
+    @classmethod
+    def from_tensor(cls, text: Tensor, columns: list[int]) -> "Trees":
+        import lightgbm
+
+        return cls(lightgbm.Booster(model_str=text.numpy().tobytes().decode()), columns)
+
+    def to_tensor(self) -> Tensor:
+        return torch.frombuffer(bytearray(self.booster.model_to_string().encode()), dtype=torch.uint8)
+
+    @property
+    def rounds(self) -> int:
+        return self.booster.num_trees()
+
+    def log_odds(self, table: np.ndarray) -> np.ndarray:
+        odds = np.empty(len(table))
+        for first in range(0, len(table), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            block = table[rows].take(self.columns, 1)
+            odds[rows] = self.booster.predict(block, raw_score=True, num_threads=torch.get_num_threads())
+        return odds
+
+    def gains(self, width: int) -> np.ndarray:
+        """Each column's share of the fall in training loss, for a table of that width."""
+        gains = np.zeros(width)
+        gains[self.columns] = self.booster.feature_importance("gain")
+        return gains / (gains.sum() or 1)
+
+
+def strongest(gains: np.ndarray, count: int) -> list[int]:
+    return np.argsort(-gains, kind="stable")[:count].tolist()
+
+
+def _parameters(style: str, rows: int, width: int) -> dict[str, Any]:
+    leaf_rows = int(np.clip(rows // 50, 2, 20))
+    return _STYLES[style] | {
+        "objective": "binary",
+        "feature_fraction": max(_STYLES[style]["feature_fraction"], min(1, 6 / width)),
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "lambda_l2": 5,
+        "min_data_in_leaf": leaf_rows,
+        "min_data_per_group": leaf_rows,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
+        "seed": int(torch.randint(2**31 - 1, ())),
+        "deterministic": True,
+        # Otherwise LightGBM chooses the layout by timing both.
+        "force_col_wise": True,
+        "num_threads": torch.get_num_threads(),
+        "verbose": -1,
+    }
