@@ -1,3 +1,4 @@
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 import torch
 from gadkit_bwgnn import BetaWavelets
 from oracles import assert_near, example, laplacian
-from torch.nn.functional import leaky_relu, relu
+from torch.nn.functional import leaky_relu, linear, relu
 
 import gadkit
 from gadkit.graph import fraud_rings
@@ -49,7 +50,11 @@ def test_only_the_low_pass_sees_the_smoothest_signal():
 def test_each_form_matches_its_equations(form):
     model = gadkit.detector("bwgnn", form=form, epochs=2, hidden=6).fit(GRAPH)
     actual, x = (model.outputs(GRAPH)[name] for name in ("logits", "x"))
-    first, second, third, fourth = (m.double() for m in model.network_.modules() if isinstance(m, torch.nn.Linear))
+    first, second, third, fourth = (
+        partial(linear, weight=layer.weight.double(), bias=layer.bias.double())
+        for layer in model.network_.modules()
+        if isinstance(layer, torch.nn.Linear)
+    )
     matrices = [
         gadkit.ops.neighbour_sum(GRAPH.relations[name], torch.eye(120)).double() for name in sorted(GRAPH.relations)
     ]
