@@ -1,91 +1,86 @@
-// The weighted mean and covariance of a list of neighbourhoods, in one pass of Welford's update, and their gradient.
-// A thread owns a lane's columns in kBlockRows rows of one matrix, so each gathered value serves several products.
+// The covariances of a list of neighbourhoods around their given means, and the gradient of both.
+// A thread owns a lane's columns in a block of rows of one matrix. Hubs are cut into pieces, which are summed in order.
 #include "../traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
 namespace {
 
-constexpr int kBlockRows = 4;
+template <class T, class Lanes>
+struct Products {
+  using Lane = typename Lanes::Lane;
+  using Values = typename Lane::Values;
+  // A wide lane centres a batch of points once, and sweeps it for a group of matrix rows that fits the registers.
+  // A narrow one, as on a GPU, keeps its whole block in registers.
+  static constexpr bool kWide = sizeof(Values) > 32;
+  static constexpr int kBatch = kWide ? 64 : 1, kGroup = kWide ? 3 : 4, kBlock = kWide ? 22 * kGroup : kGroup;
 
-template <class Lanes>
-struct Blocks {
-  struct Lane : Lanes::Lane {
-    int64_t top;
-  };
-
+  Rows rows;
   Lanes lanes;
-  int64_t per_matrix;
+  const T* x;
+  const float *weights, *mean, *scales;
+  const int64_t* piece_rows;
+  const int64_t* centres;  // the node that joins each row's entries; null for cliques, which list it already
+  float *partial, *covariance;
+  int64_t width;
 
-  GADKIT_INLINE int64_t count() const { return per_matrix * lanes.count(); }
-  GADKIT_INLINE Lane at(int64_t index) const {
-    return {lanes.at(index % lanes.count()), index / lanes.count() * kBlockRows};
+  GADKIT_INLINE int64_t threads_per_task() const { return (width + kBlock - 1) / kBlock * lanes.count(); }
+
+  GADKIT_INLINE void operator()(int64_t thread) const {
+    const int64_t index = thread / threads_per_task(), place = thread % threads_per_task();
+    const Task task(rows, index);
+    if (task.end - task.begin > rows.limit) return;
+    const Lane lane = lanes.at(place % lanes.count());
+    const int64_t row = task.row < 0 ? piece_rows[index] : task.row, top = place / lanes.count() * kBlock;
+    const int height = kWide ? int(smaller<int64_t>(kBlock, width - top)) : kBlock;
+    const float* middle = mean + row * width;
+
+    Values block[kBlock];
+    for (int i = 0; i < height; i += kGroup)
+      GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) block[i + k] = Values{};
+    // The centre node is one more entry of a row's last piece.
+    const int64_t end = task.end + (centres && task.end == rows.ends[row]);
+    for (int64_t first = task.begin; first < end; first += kBatch) {
+      const int count = kWide ? int(smaller<int64_t>(kBatch, end - first)) : 1;
+      const T* points[kBatch];
+      Values gaps[kBatch];
+      for (int e = 0; e < count; ++e) {
+        const bool is_centre = first + e == task.end;
+        points[e] = x + (is_centre ? centres[row] : rows.columns[first + e]) * width;
+        const float weight = weights && !is_centre ? weights[first + e] : 1.f;
+        gaps[e] = (lane.load(points[e]) - lane.load(middle)) * (weight * scales[row]);
+      }
+      for (int i = 0; i < height; i += kGroup) add_group(block + i, top + i, middle, points, gaps, count);
+    }
+
+    float* out = (task.row < 0 ? partial + index * width * width : covariance + row * width * width) + top * width;
+    for (int i = 0; i < height; ++i)
+      if (top + i < width) lane.store(out + i * width, block[i]);
+  }
+
+  GADKIT_INLINE void add_group(Values* group, int64_t top, const float* middle, const T* const* points,
+                               const Values* gaps, int count) const {
+    Values sums[kGroup];
+    int64_t at[kGroup];  // repeats the last row where the width does not fill the group
+    GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) sums[k] = group[k], at[k] = smaller(top + k, width - 1);
+    for (int e = 0; e < count; ++e)
+      GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) sums[k] += gaps[e] * (to_float(points[e][at[k]]) - middle[at[k]]);
+    GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) group[k] = sums[k];
   }
 };
 
-template <class T, class Lane>
-struct Covariance {
-  using Values = typename Lane::Values;
-  using Side = Pack<float, kBlockRows>;
-  // A point's values in the block's columns and in its rows.
-  struct Item {
-    Values across;
-    Side down;
-    float weight;
-  };
-  struct State {
-    Item mean;
-    Values products[kBlockRows];
-  };
+// A thread owns one element of a long row's matrix.
+struct MergePieces {
+  Rows rows;
+  const float* partial;
+  float* covariance;
+  int64_t size;
 
-  const T* x;
-  const float* weights;
-  const int64_t* centres;  // the node that joins each row's entries; null for cliques, which list it already
-  float *mean, *covariance;
-  int64_t width;
-
-  explicit Covariance(const Call& call)
-      : x(call.pointer<T>("x")),
-        weights(call.pointer<float>("weights")),
-        centres(call.pointer<int64_t>("centres")),
-        mean(call.pointer<float>("mean")),
-        covariance(call.pointer<float>("covariance")),
-        width(call.integer("width")) {}
-
-  // The last block repeats the last row where the width does not fill it.
-  GADKIT_INLINE int64_t matrix_row(Lane lane, int i) const { return smaller(lane.top + i, width - 1); }
-
-  GADKIT_INLINE Item point(Lane lane, int64_t node, float weight) const {
-    Item item{lane.load(x + node * width), Side{}, weight};
-    GADKIT_UNROLL for (int i = 0; i < kBlockRows; ++i)
-      item.down.part[i] = to_float(x[node * width + matrix_row(lane, i)]);
-    return item;
-  }
-
-  GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
-    return point(lane, node, weights ? weights[entry] : 1.f);
-  }
-
-  GADKIT_INLINE void add(State& state, const Item& item) const {
-    const float total = state.mean.weight + item.weight, share = total > 0 ? item.weight / total : 0;
-    const Values across = item.across - state.mean.across;
-    const Side down = item.down - state.mean.down, scaled = down * (share * state.mean.weight);
-    GADKIT_UNROLL for (int i = 0; i < kBlockRows; ++i) state.products[i] += across * scaled.part[i];
-    state.mean.across += across * share;
-    state.mean.down += down * share;
-    state.mean.weight = total;
-  }
-
-  GADKIT_INLINE void merge(State& state, const State& other) const {
-    add(state, other.mean);
-    GADKIT_UNROLL for (int i = 0; i < kBlockRows; ++i) state.products[i] += other.products[i];
-  }
-
-  GADKIT_INLINE void finish(Lane lane, int64_t row, bool, State state) const {
-    if (centres) add(state, point(lane, centres[row], 1.f));
-    if (lane.top == 0) lane.store(mean + row * width, state.mean.across);
-    const float scale = 1 / larger(state.mean.weight - 1, 1.f);
-    GADKIT_UNROLL for (int i = 0; i < kBlockRows; ++i)
-      lane.store(covariance + (row * width + matrix_row(lane, i)) * width, state.products[i] * scale);
+  GADKIT_INLINE void operator()(int64_t thread) const {
+    const int64_t index = thread / size, element = thread % size;
+    float sum = 0;
+    for (int64_t piece = rows.first_pieces[index]; piece < rows.first_pieces[index + 1]; ++piece)
+      sum += partial[piece * size + element];
+    covariance[rows.long_rows[index] * size + element] = sum;
   }
 };
 
@@ -124,31 +119,35 @@ struct Gradient {
   }
 };
 
-// Cliques arrive here as ordinary rows, so the walk's phases for shared keys are not compiled.
-template <class Policy, class Lanes>
-void walk_listed_rows(const Call& call, Lanes lanes) {
+void forward(const Call& call, int64_t width) {
   const Rows rows(call);
-  auto* partial = call.scratch<typename Policy::State>(rows.piece_count * lanes.count());
-  const Walk<Policy, 2, Lanes> walk{rows, Policy(call), lanes, partial, nullptr};
-  run_phase<Phase::kGather>(call, walk, rows.piece_count + rows.count);
-  run_phase<Phase::kFinishLongRow>(call, walk, rows.long_count);
+  float *partial = call.scratch<float>(rows.piece_count * width * width), *out = call.pointer<float>("covariance");
+  with_element_type(call, "x", [&](auto element) {
+    using T = decltype(element);
+    with_lanes<T, 2>(width, [&](auto lanes) {
+      const Products<T, decltype(lanes)> body{rows,
+                                              lanes,
+                                              call.pointer<T>("x"),
+                                              call.pointer<float>("weights"),
+                                              call.pointer<float>("mean"),
+                                              call.pointer<float>("scales"),
+                                              call.pointer<int64_t>("piece_rows"),
+                                              call.pointer<int64_t>("centres"),
+                                              partial,
+                                              out,
+                                              width};
+      for_each(call, (rows.piece_count + rows.count) * body.threads_per_task(), body, 4);
+    });
+  });
+  for_each(call, rows.long_count * width * width, MergePieces{rows, partial, out, width * width}, 4096);
 }
 
 }  // namespace
 
 void covariance(const Call& call) {
   const int64_t width = call.integer("width");
-  if (call.integer("backward"))
-    return with_lanes<float, 2>(width, [&](auto lanes) {
-      walk_listed_rows<Gradient<typename decltype(lanes)::Lane>>(call, lanes);
-    });
-  with_element_type(call, "x", [&](auto element) {
-    using T = decltype(element);
-    with_lanes<T, 2>(width, [&](auto lanes) {
-      const Blocks<decltype(lanes)> blocks{lanes, (width + kBlockRows - 1) / kBlockRows};
-      walk_listed_rows<Covariance<T, typename Blocks<decltype(lanes)>::Lane>>(call, blocks);
-    });
-  });
+  if (!call.integer("backward")) return forward(call, width);
+  with_lanes<float, 2>(width, [&](auto lanes) { walk_rows<Gradient<typename decltype(lanes)::Lane>, 2>(call, lanes); });
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

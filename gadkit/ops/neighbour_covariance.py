@@ -98,12 +98,24 @@ def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, T
     _check_range(nodes, len(x))
     structure, width = structure_of(handle), x.shape[1]
     leaders, places = _distinct(structure, nodes)
-    begins, ends, centres = _Rows.of(structure, leaders)
-    mean = empty(x, len(leaders), width, dtype=torch.float32)
+    (begins, ends, centres), degree = _Rows.of(structure, leaders), structure.degree[leaders]
+    plan, mean = Plan.cut(begins, ends), empty(x, len(leaders), width, dtype=torch.float32)
+    rows = begins, ends, structure.columns, plan, packed(x)
+    traverse_rows("spread", *rows, weights=structure.weights, mean=mean, squares=empty(mean, *mean.shape))
+    if centres is not None:
+        mean.lerp_(x[centres].float(), 1 / (degree[:, None] + 1))
     covariance = empty(mean, len(leaders), width, width)
-    arguments = {"weights": structure.weights, "centres": centres, "mean": mean, "covariance": covariance}
-    plan = Plan.cut(begins, ends)
-    traverse_rows("covariance", begins, ends, structure.columns, plan, packed(x), backward=False, **arguments)
+    traverse_rows(
+        "covariance",
+        *rows,
+        backward=False,
+        weights=structure.weights,
+        mean=mean,
+        scales=1 / degree.clamp(min=1),
+        piece_rows=plan.long_rows.repeat_interleave(plan.first_pieces.diff()),
+        centres=centres,
+        covariance=covariance,
+    )
     return (mean[places], covariance[places]) if isinstance(structure, Cliques) else (mean, covariance)
 
 

@@ -7,7 +7,7 @@ from oracles import KINDS, assert_matches, assert_near, example, relation_of
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gadkit
-from gadkit.ops.neighbour_covariance import covariance_runs, neighbour_covariance
+from gadkit.ops import covariance_runs, neighbour_covariance
 
 
 def joined(moments):

@@ -1,0 +1,77 @@
+"""GAD-NR's recipe: a projection, one graph layer, and three decoders."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from torch import Tensor
+
+from gadkit import Graph
+from gadkit.hooks import Count, NonNegative, Probability
+from gadkit.parts import Scaling
+from gadkit.training import Presets, Recipe, RecipeDetector, Schema, TrainingSettings, Use
+from gadkit_gad_nr.decoders import DegreeScale
+from gadkit_gad_nr.loss import TERMS, ScoreUnit
+from gadkit_gad_nr.neighbours import Samples
+
+_LOSS_SETTINGS = (*(f"{term}_weight" for term in TERMS), "schedule_every", "degree_factor", "score_unit")
+
+
+class GADNR(RecipeDetector):
+    """Neighbourhood reconstruction without labels: anomalies are the nodes whose embedding decodes badly."""
+
+    @dataclass(frozen=True)
+    class Settings(TrainingSettings):
+        weight_decay: NonNegative = 3e-4
+        scaling: Scaling = "if-needed"
+        hidden: Count = 32
+        layer: Literal["gcn", "sage"] = "gcn"
+        frozen_projection: bool = True
+        # On the embedding. Without it the degree decoder learns the anomalies' degrees by heart.
+        dropout: Probability = 0.2
+        samples: Samples = 10
+        training_draws: Count = 1
+        nodes_per_epoch: Count | None = 16_384
+        degree_scale: DegreeScale = "raw"
+        feature_weight: NonNegative = 0.8
+        degree_weight: NonNegative = 0.01
+        neighbour_weight: NonNegative = 0.1
+        schedule_every: Count | None = None
+        degree_factor: NonNegative = 0.5
+        score_unit: ScoreUnit = "mean"
+
+    presets: ClassVar[Presets] = {
+        "paper": {
+            "epochs": 500,
+            "hidden": 128,
+            "frozen_projection": False,
+            "dropout": 0.0,
+            "training_draws": 3,
+            "degree_weight": 0.5,
+            "neighbour_weight": 0.001,
+            "score_unit": "range",
+        }
+    }
+
+    def recipe(self, schema: Schema) -> Recipe:
+        settings = self.settings
+        slots = {
+            "scale": Use("encoder", "scale", method=settings.scaling),
+            "merge": Use("sampler", "merge"),
+            "encoder": Use("encoder", "projection", width=settings.hidden, frozen=settings.frozen_projection),
+            "filter": Use("filter", settings.layer, self_loops=True),
+            "mix": Use("encoder", "mlp", width=settings.hidden, activation="none", dropout=settings.dropout),
+            "feature_decoder": Use("encoder", "feature-decoder"),
+            "degree_decoder": Use("filter", "degree-decoder", scale=settings.degree_scale),
+            "neighbour_decoder": Use(
+                "filter", "neighbour-decoder", samples=settings.samples, training_draws=settings.training_draws
+            ),
+            "loss": Use(
+                "loss", "neighbourhood-reconstruction", **{key: getattr(settings, key) for key in _LOSS_SETTINGS}
+            ),
+        }
+        return Recipe({"sampler": Use("sampler", "subset", size=settings.nodes_per_epoch), **slots}, list(slots))
+
+    def errors(self, graph: Graph) -> dict[str, Tensor]:
+        """The `feature`, `degree` and `neighbour` reconstruction errors, each (N,) in node order and unweighted."""
+        outputs = self.outputs(graph)
+        return {term: outputs[f"{term}_error"].to(graph.device) for term in TERMS}
