@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gadkit.cli import compare, demo, explain, fit, info, plugins, score, spectrum
+from gadkit.cli import bench, compare, demo, explain, fit, info, plugins, score, spectrum
 from gadkit.errors import GadkitError
 
 app = typer.Typer(
@@ -14,7 +14,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, fit.fit, score.score, explain.explain, compare.compare, spectrum.spectrum, info.info):
+for command in (
+    demo.demo,
+    fit.fit,
+    score.score,
+    explain.explain,
+    compare.compare,
+    spectrum.spectrum,
+    bench.bench,
+    info.info,
+):
     app.command()(command)
 app.add_typer(plugins.app, name="plugins")
 

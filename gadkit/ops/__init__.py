@@ -1,5 +1,6 @@
 """Differentiable operations over a relation, on gadkit's compiled kernels."""
 
+from gadkit.ops.edge_gate import edge_gate
 from gadkit.ops.grouped_mean import grouped_mean
 from gadkit.ops.laplacian_polynomial import MAX_ORDER, chebyshev_polynomial, laplacian_polynomial
 from gadkit.ops.neighbour_covariance import covariance_runs, neighbour_covariance
@@ -7,6 +8,7 @@ from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
 from gadkit.ops.select_nearest import select_nearest
+from gadkit.ops.signed_attention import signed_attention
 from gadkit.ops.small_matmul import small_matmul
 from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
@@ -15,6 +17,7 @@ __all__ = [
     "chebyshev_polynomial",
     "covariance_runs",
     "edge_dot",
+    "edge_gate",
     "grouped_mean",
     "laplacian_polynomial",
     "neighbour_covariance",
@@ -24,6 +27,7 @@ __all__ = [
     "neighbour_std",
     "neighbour_sum",
     "select_nearest",
+    "signed_attention",
     "small_matmul",
     "weighted_sum",
 ]

@@ -30,7 +30,7 @@ def recurrence(handle: Tensor, x: Tensor, coefficients: Tensor, self_loops: bool
         if order > 1:
             mix[:, 0] *= 2
             mix[:, order - 1] -= bank[:, order]
-        shift(terms[-1], mix, terms, wanted and wanted.rows, out=out, positions=shift.positions)
+        shift(terms[-1], mix, terms, wanted.rows if wanted else None, out=out, positions=shift.positions)
     return out if wanted is None or wanted.inverse is None else out.index_select(0, wanted.inverse)
 
 
@@ -42,14 +42,15 @@ def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops:
         # Unlike index_add_, this sums repeats in a fixed order on a GPU.
         distinct = gradient.new_zeros(wanted.count, *gradient.shape[1:])
         gradient = distinct.index_put_((wanted.inverse,), gradient, accumulate=True)
-    slices, selection = packed(gradient).unbind(1), {"positions": shift.positions, "selected_terms": len(bank)}
+    slices = packed(gradient).unbind(1)
+    selection: dict[str, Any] = {"positions": shift.positions, "selected_terms": len(bank)}
     latest, earlier = empty(gradient, shift.structure.num_nodes, gradient.shape[2]), None
     shift.mix_only(bank[:, -1:].T, slices, out=latest, **selection)
     for j in reversed(range(bank.shape[1] - 1)):
         mix = [2 if j else 1, *bank[:, j]]
         if earlier is None:
             # b_C is zero outside the wanted nodes.
-            following = shift(latest, [mix], slices, wanted and wanted.columns, **selection)
+            following = shift(latest, [mix], slices, wanted.columns if wanted else None, **selection)
         else:
             following = shift(latest, [[*mix, -1]], (*slices, earlier), out=earlier, **selection)
         latest, earlier = following, latest
@@ -63,7 +64,7 @@ class _Shift:
         self.structure, self.self_loops = structure_of(handle).symmetrised, self_loops
         self.scale = degree_power(self.structure, -0.5, self_loops)
         self.wanted = None if nodes is None else WantedRows.of(self.structure, nodes)
-        self.positions = self.wanted and self.wanted.positions
+        self.positions = self.wanted.positions if self.wanted else None
         self.scaled: Tensor | None = None
 
     def __call__(

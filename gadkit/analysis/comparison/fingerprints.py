@@ -22,7 +22,7 @@ def graph_fingerprint(graph: Graph) -> str:
     digest = hashlib.sha256(repr(Schema.of(graph)).encode())
     for tensor in tensors:
         digest.update(repr(tensor.shape).encode())
-        digest.update(tensor.cpu().contiguous().numpy())
+        digest.update(tensor.cpu().contiguous().numpy().data)
     return digest.hexdigest()
 
 

@@ -1,0 +1,49 @@
+"""The benchmarks' machinery. No test here depends on how long anything takes."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from gadkit import GadkitError
+from gadkit.bench import CASES, Case, Cell, Results, run
+from gadkit.bench.grid import synthetic_edges
+from gadkit.bench.results import Timing
+from gadkit.cli import app
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.own_graph is None])
+def test_every_peer_agrees(device, name):
+    cell = Cell(CASES[name], synthetic_edges("tsocial", 0.0002).relation().to(device), 16)
+    assert len(cell.forms) > 1 or (name, device) == ("normalised-product", "cpu")
+    for backward in {False, cell.case.differentiable}:
+        for form in cell.forms:
+            cell.check(form, cell.call(form, backward), cell.call("gadkit", backward))
+
+
+def test_a_peer_that_disagrees_stops_the_run():
+    wrong = Case("wrong", lambda relation, x: {"gadkit": lambda v: v * 1, "torch": lambda v: v * 1.01})
+    with pytest.raises(GadkitError, match="torch and gadkit disagree"):
+        run([wrong], {"tiny": lambda: synthetic_edges("dgraph", 1e-5)}, torch.device("cpu"))
+
+
+def test_a_peer_is_credited_with_its_fastest_form():
+    seconds = {16: {"gadkit": 1, "torch: a": 2, "torch: b": 5}, 64: {"gadkit": 1, "torch: a": 9, "torch: b": 8}}
+    timings = [Timing("op", "g", w, False, form, s, 0, 0, 0, 0) for w in seconds for form, s in seconds[w].items()]
+    assert Results({}, 1, timings=timings).ratios() == {("op", "torch"): [2, 8]}
+
+
+def test_the_command_on_a_users_graph(tmp_path):
+    np.savez(tmp_path / "graph.npz", x=np.ones((50, 1)), edges=np.random.default_rng(0).integers(50, size=(200, 2)))
+    options = ["--op", "beta-bank", "--width", "10", "--device", "cpu", "--quick", "--out", str(tmp_path)]
+    result = CliRunner().invoke(app, ["bench", str(tmp_path / "graph.npz"), *options])
+    assert result.exit_code == 0, result.output
+    summary = json.loads((tmp_path / "bench.json").read_text())["summary"]
+    assert [(row["op"], row["peer"]) for row in summary] == [
+        ("beta-bank", "torch"),
+        ("beta-bank, with backward", "torch"),
+    ]
+    assert f"{summary[0]['geometric_mean']:.2f}x" in result.output
+    assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
