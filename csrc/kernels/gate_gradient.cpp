@@ -1,0 +1,81 @@
+// The edge gate's gradient at its hidden layer, for a run of entries that starts at `first_entry`.
+// The entry u → v also serves the edge v → u, whose gradient is `outward`, so a row collects all that its node is owed
+// and nothing is scattered. Adds to the rows' gradients, and leaves each entry's |x[v] - x[u]| in `gaps` and the
+// gradient of its projection in `slopes`. The caller multiplies all but `to_readout` by the readout.
+#include "../gate.h"
+#include "../traversal.h"
+
+namespace gadkit::GADKIT_BACKEND {
+namespace {
+
+template <class Lane>
+struct GateGradient {
+  using Values = typename Lane::Values;
+  struct State {
+    Values to_target, to_source, to_readout;
+  };
+  // Only says where to look: GCC would pass this many vectors from `fetch` to `add` through memory.
+  struct Item {
+    Lane lane;
+    int64_t node, entry;
+  };
+
+  GateLayer layer;
+  const int32_t* columns;
+  const float *x, *inward, *outward;
+  float *gaps, *slopes, *to_targets, *to_sources, *to_readout;
+  int64_t width, entries, first_entry;
+
+  explicit GateGradient(const Call& call)
+      : layer(call),
+        columns(call.pointer<int32_t>("columns")),
+        x(layer.sources),
+        inward(call.pointer<float>("inward")),
+        outward(call.pointer<float>("outward")),
+        gaps(call.pointer<float>("gaps")),
+        slopes(call.pointer<float>("slopes")),
+        to_targets(call.pointer<float>("to_targets")),
+        to_sources(call.pointer<float>("to_sources")),
+        to_readout(call.pointer<float>("to_readout")),
+        width(layer.units),
+        entries(call.length("columns")),
+        first_entry(call.integer("first_entry")) {}
+
+  GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
+    const int64_t ahead = columns[smaller(entry + kPrefetchAhead, entries - 1)];
+    lane.prefetch(layer.targets + ahead * width), lane.prefetch(layer.features + ahead * layer.feature_count);
+    return {lane, node, entry};
+  }
+
+  GADKIT_INLINE void add(State& state, const Item& item) const {
+    const Lane lane = item.lane;
+    const int64_t u = item.node, v = layer.rows[item.entry], place = item.entry - first_entry;
+    Values shared = layer.project(lane, u, v, lane.leads() ? gaps + place * layer.feature_count : nullptr);
+    Values in = shared + layer.ends(lane, u, v), out = shared + layer.ends(lane, v, u);
+    Values through_in = where_positive(in, layer.mask(lane, u, v) * inward[item.entry]);
+    Values through_out = where_positive(out, layer.mask(lane, v, u) * outward[item.entry]);
+    lane.store(slopes + place * width, through_in + through_out);
+    state.to_target += through_in, state.to_source += through_out, state.to_readout += through_in * in;
+  }
+
+  GADKIT_INLINE void merge(State& state, const State& other) const {
+    state.to_target += other.to_target, state.to_source += other.to_source, state.to_readout += other.to_readout;
+  }
+
+  GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& state) const {
+    const int64_t at = row * width;
+    lane.store(to_targets + at, lane.load(to_targets + at) + state.to_target);
+    lane.store(to_sources + at, lane.load(to_sources + at) + state.to_source);
+    lane.store(to_readout + at, lane.load(to_readout + at) + state.to_readout);
+  }
+};
+
+}  // namespace
+
+void gate_gradient(const Call& call) {
+  with_lanes<float, 3>(call.length("readout"), [&](auto lanes) {
+    walk_rows<GateGradient<typename decltype(lanes)::Lane>, 3>(call, lanes);
+  });
+}
+
+}  // namespace gadkit::GADKIT_BACKEND
