@@ -1,4 +1,3 @@
-from importlib import import_module
 from importlib.metadata import EntryPoint
 from types import SimpleNamespace
 
@@ -6,7 +5,7 @@ import pytest
 
 import gadkit
 from gadkit import InputError, hookimpl, parts
-from gadkit.hooks import Registry
+from gadkit.hooks import Registry, discovery
 
 PLUGINS = {
     "sound": "@hookimpl\ndef gadkit_filters(): return {'mine': GCN}",
@@ -27,7 +26,7 @@ def installed(tmp_path, monkeypatch):
             (tmp_path / f"plugin_{name}.py").write_text(imports + PLUGINS[name])
         monkeypatch.syspath_prepend(tmp_path)
         points = [EntryPoint(name, f"plugin_{name}", "gadkit") for name in names]
-        monkeypatch.setattr(import_module("gadkit.hooks.registry"), "entry_points", lambda group: points)
+        monkeypatch.setattr(discovery, "entry_points", lambda group: points)
         registry = Registry()
         registry.load_installed()
         return registry
