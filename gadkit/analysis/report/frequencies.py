@@ -11,6 +11,8 @@ from gadkit.graph import Graph
 from gadkit.training.explanation.values import feature_name, typical_values
 
 _FEATURES, _RELATIONS, _ORDER, _POINTS = 8, 3, 24, 41
+# A large graph gets fewer features, down to one, so that they hold about this many values.
+_VALUES = 4_000_000
 
 
 def energy_by_frequency(graph: Graph, relations: Sequence[str]) -> Chart | None:
@@ -23,13 +25,14 @@ def energy_by_frequency(graph: Graph, relations: Sequence[str]) -> Chart | None:
     linked = [name for name in relations if graph.relations[name].num_entries][:_RELATIONS]
     if not (linked and len(varying)):
         return None
-    columns = varying[:: math.ceil(len(varying) / _FEATURES)]
+    count = min(_FEATURES, math.ceil(_VALUES / graph.num_nodes))
+    columns = varying[:: math.ceil(len(varying) / count)]
     signals = graph.x[:, columns].double()
     for place, column in enumerate(columns.tolist()):
         if feature_name(graph, column) in graph.categories:
             signals[:, place] = signals[:, place] == typical[column]
     # Halved, so that the differences stay within float32.
-    centred = graph.with_features((signals - signals.nanmean(0)) / 2)
+    centred = graph.with_features(signals.sub_(signals.nanmean(0)).div_(2))
     frequencies, lines = np.linspace(0, 2, _POINTS), {}
     for name in linked:
         method = "auto" if graph.relations[name].shared_key else "polynomial"
