@@ -3,7 +3,7 @@
 from gadkit.hooks import hookimpl
 from gadkit.parts.dense import Dense
 from gadkit.parts.encoders import MLP, Activation, Classifier, RelationPool
-from gadkit.parts.filters import GCN, Chebyshev, NeighbourMean, Order, PolynomialFilter
+from gadkit.parts.filters import GCN, AppendDegrees, Chebyshev, NeighbourMean, Order, PolynomialFilter
 from gadkit.parts.losses import CrossEntropy, Focal, WeightedCrossEntropy
 from gadkit.parts.neighbours import Cap, ExplicitEdges, MergeRelations
 from gadkit.parts.samplers import AllNodes, Balanced, Shuffled
@@ -14,6 +14,7 @@ __all__ = [
     "MLP",
     "Activation",
     "AllNodes",
+    "AppendDegrees",
     "Balanced",
     "Cap",
     "Chebyshev",
@@ -47,7 +48,7 @@ def gadkit_encoders() -> dict[str, type]:
 
 @hookimpl
 def gadkit_filters() -> dict[str, type]:
-    return {"gcn": GCN, "chebyshev": Chebyshev, "mean": NeighbourMean}
+    return {"gcn": GCN, "chebyshev": Chebyshev, "mean": NeighbourMean, "append-degrees": AppendDegrees}
 
 
 @hookimpl

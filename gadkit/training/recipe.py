@@ -65,6 +65,9 @@ class Recipe:
         if not filters:
             raise InputError("This detector has no filter, so a choice of neighbours would have no effect.")
         at = self.order.index("filter") if "filter" in self.order else filters[0]
+        # Values per edge would not fit neighbours that are chosen after them.
+        writes = {n: self.slots[self.order[n]].factory.writes for n in filters}
+        at = min([at, *(n for n in filters if any(name.startswith("edge.") for name in writes[n]))])
         order = [*self.order[:at], slot, *self.order[at:]]
         return replace(self, order=order)._with_part(slot, "sampler", choice)
 
