@@ -13,21 +13,33 @@ _PRIOR_STRENGTH = 0.5
 _LEAST_WEIGHT = 0.04
 
 
+class Line(NamedTuple):
+    """Calibrates a blend, so that nodes scored by different blends can be ranked together."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+
+    def __call__(self, odds: np.ndarray) -> np.ndarray:
+        return self.slope * odds + self.intercept
+
+
 class Blend(NamedTuple):
+    # They add up to 1, and are 0 for the models that are not worth running.
     weights: np.ndarray
+    line: Line
     loss: float
 
 
-def blend(odds: list[np.ndarray], rows: Rows) -> Blend:
-    """The weights add up to 1, and are 0 for the models that are not worth running."""
-    centre = np.average(odds, axis=1, weights=rows.weights).mean()
-    models = np.stack(odds, 1) - centre
+def blend(odds: list[np.ndarray], rows: Rows, trust: np.ndarray | float = 1.0) -> Blend:
+    """Each row's log-odds are the blend's as far as its `trust` goes, and for the rest the first model's."""
+    centre = float(np.average(odds, axis=1, weights=rows.weights).mean())
+    models, fallback = np.stack(odds, 1) - centre, (1 - trust) * odds[0]
 
     def loss_and_errors(blended: np.ndarray) -> tuple[float, np.ndarray]:
-        losses = np.logaddexp(0, blended) - rows.labels * blended
-        return float(rows.weights @ losses), rows.weights * (expit(blended) - rows.labels)
+        mixed = fallback + trust * blended
+        losses = np.logaddexp(0, mixed) - rows.labels * mixed
+        return float(rows.weights @ losses), rows.weights * trust * (expit(mixed) - rows.labels)
 
-    # Scores are calibrated afterwards, so a slope and a shift come free here.
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         weights, (log_slope, shift) = softmax(parameters[:-2]), parameters[-2:]
         scaled = np.exp(log_slope) * models
@@ -39,7 +51,8 @@ def blend(odds: list[np.ndarray], rows: Rows) -> Blend:
 
     size = len(odds) + 2
     best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * size).x
-    weights = softmax(best[:-2])
+    weights, slope = softmax(best[:-2]), float(np.exp(best[-2]))
     weights[weights < _LEAST_WEIGHT] = 0
     weights /= weights.sum()
-    return Blend(weights, loss_and_errors(np.exp(best[-2]) * models @ weights + centre + best[-1])[0])
+    line = Line(slope, float(best[-1]) + centre * (1 - slope))
+    return Blend(weights, line, loss_and_errors(line(weights @ odds))[0])

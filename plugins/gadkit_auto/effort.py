@@ -8,7 +8,7 @@ from gadkit import Graph
 # No table of features holds more numbers than this, which is 1 GB.
 MOST_CELLS = 250_000_000
 MOST_OWN_COLUMNS = 256
-_THOROUGH_UP_TO_NODES = 100_000
+_THOROUGH_UP_TO_NODES = 60_000
 _NEURAL_UP_TO_WORK = 4_000_000
 
 
@@ -41,7 +41,8 @@ def effort_for(graph: Graph, level: str) -> Effort:
         return Effort(roles, 1200, kept=None, rows=1_000_000, folds=10, learning_rate=0.04, rounds=1500, patience=50)
     roles = (Role("medium", "all"), Role("medium", "all", reads_labels=True))
     rows = max(30_000, graph.num_nodes // 8)
-    return Effort(roles, 320, kept=48, rows=rows, folds=5, learning_rate=0.15, rounds=150, patience=10)
+    rounds = min(300, rows // 200)
+    return Effort(roles, 320, kept=48, rows=rows, folds=5, learning_rate=0.15, rounds=rounds, patience=10)
 
 
 def affords_network(graph: Graph) -> bool:

@@ -12,6 +12,7 @@ import gadkit
 from gadkit import Graph
 from gadkit.progress import progress_bar
 from gadkit.training import Detector
+from gadkit_auto.blending import Line
 from gadkit_auto.effort import MOST_CELLS
 from gadkit_auto.neighbourhoods import HOPS
 from gadkit_auto.table import Layout, Table
@@ -41,6 +42,8 @@ class Ensemble:
     learning_rate: float
     # The mean coverage of the training nodes.
     coverage: float
+    blind_line: Line
+    informed_line: Line
     network: Detector | None = None
     network_weight: float = 0.0
 
@@ -68,8 +71,10 @@ class Ensemble:
         gains, informed = np.zeros(self.layout.width), sum(each.weight for each in self.members if each.reads_labels)
         for member in self.members:
             gains += member.trees.gains(len(gains)) * member.weight * (1 if member.reads_labels else 1 - informed)
-        names = self.layout.names
-        return {names[column]: float(gains[column] / gains.sum()) for column in np.argsort(-gains) if gains[column]}
+        # A user's column may be called like a derived one.
+        names, name_of = np.unique(self.layout.names, return_inverse=True)
+        shares = np.bincount(name_of, gains / (gains.sum() or 1))
+        return {str(names[place]): float(shares[place]) for place in np.argsort(-shares) if shares[place]}
 
     def _log_odds(self, graph: Graph, nodes: Tensor, table: Table) -> np.ndarray:
         informed = [member for member in self.members if member.reads_labels]
@@ -78,8 +83,10 @@ class Ensemble:
         odds = _weighted(blind, table.values)
         if self.network is not None:
             odds += self.network_weight * network_odds(self.network, graph, nodes, self.layout.base_rate)
+        odds = self.blind_line(odds)
         if trust.any():
-            odds += trust * (_weighted(informed, table.values) - sum(member.weight for member in informed) * odds)
+            blended = _weighted(informed, table.values) + (1 - sum(member.weight for member in informed)) * odds
+            odds += trust * (self.informed_line(blended) - odds)
         return odds
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -94,7 +101,7 @@ class Ensemble:
             for each in self.members
         ]
         description = {"layout": layout, "members": members, "learning_rate": self.learning_rate}
-        description |= {"coverage": self.coverage, "network": None}
+        description |= {"coverage": self.coverage, "lines": [self.blind_line, self.informed_line], "network": None}
         tensors = {f"trees.{number}": member.trees.to_tensor() for number, member in enumerate(self.members)}
         tensors |= {f"scale.{name}": tensor for name, tensor in scale.items()}
         if self.network is not None:
@@ -121,7 +128,10 @@ class Ensemble:
             )
             for number, each in enumerate(description["members"])
         ]
-        ensemble = cls(layout, members, description["learning_rate"], description["coverage"])
+        blind_line, informed_line = (Line(*line) for line in description["lines"])
+        ensemble = cls(
+            layout, members, description["learning_rate"], description["coverage"], blind_line, informed_line
+        )
         if (stored := description["network"]) is None:
             return ensemble
         network = network_for(owner, stored["detector"], stored["settings"])

@@ -1,4 +1,4 @@
-"""Trains an ensemble. Validation labels choose each member's rounds and weight, and nothing else."""
+"""Trains an ensemble. Validation labels choose the members' rounds and their blend, and reach no tree."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ import torch
 from gadkit import Graph
 from gadkit.progress import progress_bar
 from gadkit.training import Detector, Validation
-from gadkit_auto.blending import blend
+from gadkit_auto.blending import Line, blend
 from gadkit_auto.effort import MOST_CELLS, Effort
 from gadkit_auto.ensemble import Ensemble, Member, network_for, network_odds
 from gadkit_auto.rows import Rows
@@ -16,7 +16,7 @@ from gadkit_auto.screening import base_rate_of
 from gadkit_auto.table import Layout, Table
 from gadkit_auto.trees import Examples, Schedule, Trees, strongest
 
-_BEST_COLUMNS = 64
+_FEWEST_BEST_COLUMNS, _MOST_BEST_COLUMNS, _ROWS_PER_BEST_COLUMN = 64, 192, 100
 # The learning rate times the rounds, where validation cannot show that more help.
 _TRAVEL = 8
 
@@ -30,8 +30,9 @@ def learn_ensemble(
     progress: bool,
 ) -> Ensemble:
     """`network` is a candidate, not yet trained."""
-    train = _training_rows(graph, layout, effort)
-    checks = validation and Rows.drawn(validation.nodes, validation.labels, _row_limit(layout, effort) // 2)
+    limit = _row_limit(layout, effort)
+    train = Rows.labelled(graph.labels, limit)
+    checks = None if validation is None else Rows.drawn(validation.nodes, validation.labels, limit // 2)
     count = len(train.nodes)
     # A few rows are soon fitted perfectly, after which their loss only creeps down.
     useful = round(_TRAVEL / effort.learning_rate) + (count // 4 if checks else 0)
@@ -40,11 +41,11 @@ def learn_ensemble(
     with progress_bar("Training", len(layout.views) + len(effort.roles), progress) as step:
         table = layout.build(graph, torch.cat([train.nodes, checks.nodes]) if checks else train.nodes, count, step)
         coverage, held = float(table.coverage[:count].mean()), Table(table.values[count:], table.coverage[count:])
-        examples = Examples(table.values[:count], train), checks and Examples(held.values, checks)
+        examples = Examples(table.values[:count], train), Examples(held.values, checks) if checks else None
         members, gains = [], np.zeros(layout.blind_width)
         for role in effort.roles:
             if coverage or not role.reads_labels:
-                columns = _columns(role.columns, layout, gains)
+                columns = _columns(role.columns, layout, gains, count)
                 columns += range(layout.blind_width, layout.width) if role.reads_labels else []
                 trees = Trees.grow(role.style, schedule, columns, layout.categorical, *examples)
                 members.append(Member(trees, role.style, role.reads_labels))
@@ -52,7 +53,7 @@ def learn_ensemble(
                     gains += trees.gains(len(gains))
             step(f"{role.style} trees")
 
-    ensemble = Ensemble(layout, members, effort.learning_rate, coverage)
+    ensemble = Ensemble(layout, members, effort.learning_rate, coverage, Line(), Line())
     if checks is None:
         return _equally_weighted(ensemble)
     if network is not None:
@@ -63,7 +64,7 @@ def learn_ensemble(
 def relearn_ensemble(ensemble: Ensemble, graph: Graph, effort: Effort, owner: Detector) -> Ensemble:
     """The same columns, members, rounds and weights, trained on this graph's labels."""
     layout = replace(ensemble.layout, base_rate=base_rate_of(graph))
-    train, members = _training_rows(graph, layout, effort), []
+    train, members = Rows.labelled(graph.labels, _row_limit(layout, effort)), []
     with progress_bar("Training", len(layout.views) + len(ensemble.members), owner.progress) as step:
         table = layout.build(graph, train.nodes, len(train.nodes), step)
         coverage, examples = float(table.coverage.mean()), Examples(table.values, train)
@@ -85,13 +86,10 @@ def _row_limit(layout: Layout, effort: Effort) -> int:
     return min(effort.rows, MOST_CELLS // layout.width * 2 // 3)
 
 
-def _training_rows(graph: Graph, layout: Layout, effort: Effort) -> Rows:
-    return Rows.labelled(graph.labels, _row_limit(layout, effort))
-
-
-def _columns(choice: str, layout: Layout, gains: np.ndarray) -> list[int]:
+def _columns(choice: str, layout: Layout, gains: np.ndarray, rows: int) -> list[int]:
     if choice == "best":
-        return sorted(strongest(gains, _BEST_COLUMNS))
+        count = min(max(rows // _ROWS_PER_BEST_COLUMN, _FEWEST_BEST_COLUMNS), _MOST_BEST_COLUMNS)
+        return sorted(strongest(gains, count))
     return list(range(len(layout.own_columns) if choice == "own" else layout.blind_width))
 
 
@@ -115,12 +113,11 @@ def _weighted_on(ensemble: Ensemble, graph: Graph, table: Table, rows: Rows) -> 
             first, blind, ensemble = joint, candidates, replace(ensemble, network_weight=float(joint.weights[-1]))
         else:
             ensemble = replace(ensemble, network=None)
-    weights, base = first.weights[:num_trees].tolist(), first.weights @ blind
+    weights, base = first.weights[:num_trees].tolist(), first.line(first.weights @ blind)
     if informed:
-        trust = ensemble.trust(table)
-        second = blend([base, *(base + trust * (odds - base) for odds in informed)], rows)
-        weights += second.weights[1:].tolist()
-    return _with_weights(ensemble, weights)
+        second = blend([base, *informed], rows, ensemble.trust(table))
+        weights, ensemble = weights + second.weights[1:].tolist(), replace(ensemble, informed_line=second.line)
+    return _with_weights(replace(ensemble, blind_line=first.line), weights)
 
 
 def _with_weights(ensemble: Ensemble, weights: list[float]) -> Ensemble:

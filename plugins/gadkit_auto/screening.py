@@ -34,15 +34,15 @@ def choose_layout(graph: Graph, schema: Schema, effort: Effort, with_labels: boo
     signal_columns = sorted(strongest(gains, min(room, max(1, int((gains >= 0).sum())))))
     examples = own.read(graph, signal_columns, sample(graph.num_nodes).to(graph.device))
     scale = scaler([own.category_counts[column] for column in signal_columns], examples)
-    signal_order = strongest(_signal_gains(gains[signal_columns], scale.numeric, scale.indicator_columns), room)
+    signals = strongest(_signal_gains(gains[signal_columns], scale.numeric, scale.indicator_columns), room)
 
     layout = Layout(
         schema,
         sorted(strongest(gains, MOST_OWN_COLUMNS)),
         signal_columns,
         scale,
-        [Feature(*summary, signal) for summary in summaries for signal in sorted(signal_order)],
-        signal_order,
+        signals,
+        [Feature(*summary, signal) for summary in summaries for signal in range(len(signals))],
         label_views=[],
         base_rate=base_rate_of(graph),
         folds=effort.folds,

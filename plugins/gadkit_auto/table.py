@@ -1,4 +1,7 @@
-"""The table that the trees read: a node's own values, then neighbourhood features, then label features."""
+"""The table that the trees read: a node's own values, then neighbourhood features, then label features.
+
+Model files refer to columns by number, so their order and meaning must never change.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +21,7 @@ from gadkit_auto.views import View, views_of
 
 # Distances from labelled neighbours are measured in this many of the strongest signals.
 _DISTANCE_SIGNALS = 4
+_ROWS_AT_ONCE = 1 << 16
 
 
 class OwnValues:
@@ -54,9 +58,9 @@ class Layout:
     own_columns: list[int]
     signal_columns: list[int]
     scale: Scale
+    # The outputs of `scale` that are used, from the strongest down.
+    signals: list[int]
     features: list[Feature]
-    # The signals from the strongest down.
-    signal_order: list[int]
     # The views with label features.
     label_views: list[int]
     base_rate: float
@@ -84,9 +88,10 @@ class Layout:
     def names(self) -> list[str]:
         own, views = OwnValues(self.schema).names, self.views
         sources = [own[column] for column in self.signal_columns]
-        signals = [sources[place] for place in self.scale.numeric.tolist()]
+        scaled = [sources[place] for place in self.scale.numeric.tolist()]
         for place, code in zip(self.scale.indicator_columns.tolist(), self.scale.indicator_codes.tolist(), strict=True):
-            signals.append(f"[{sources[place]} = {self.schema.categories[sources[place]][int(code)]}]")
+            scaled.append(f"[{sources[place]} = {self.schema.categories[sources[place]][int(code)]}]")
+        signals = [scaled[place] for place in self.signals]
         derived = [feature.name(views, signals) for feature in self.features]
         return [own[column] for column in self.own_columns] + derived + label_feature_names(self._label_views)
 
@@ -97,12 +102,12 @@ class Layout:
         own, table = OwnValues(self.schema), torch.empty(len(nodes), self.width)
         first, second, third = table.tensor_split([len(self.own_columns), self.blind_width], 1)
         first.copy_(own.read(graph, self.own_columns, nodes))
-        signals = self.scale(own.read(graph, self.signal_columns))
+        blocks = own.read(graph, self.signal_columns).split(_ROWS_AT_ONCE)
+        signals = torch.cat([self.scale(block)[:, self.signals] for block in blocks])
         fill_neighbourhoods(second, graph, self.views, signals, self.features, nodes, step)
         coverage = torch.zeros(len(nodes))
         if self.label_views and (graph.labels >= 0).any():
-            strongest = signals[:, self.signal_order[:_DISTANCE_SIGNALS]]
-            labels = LabelFeatures(graph, self._label_views, strongest, self.base_rate)
+            labels = LabelFeatures(graph, self._label_views, signals[:, :_DISTANCE_SIGNALS], self.base_rate)
             for fill, rows in (
                 (labels.fill_out_of_fold, slice(training_rows)),
                 (labels.fill, slice(training_rows, None)),
@@ -125,7 +130,8 @@ class Layout:
         scale = scaler([counts[column] for column in description["signal_columns"]])
         scale.load_state_dict(tensors)
         features = [Feature(*feature) for feature in description["features"]]
-        return cls(schema, **description | {"features": features, "scale": scale.to(device)})
+        fields: dict[str, Any] = {**description, "features": features, "scale": scale.to(device)}
+        return cls(schema, **fields)
 
     @property
     def _label_views(self) -> list[View]:

@@ -19,5 +19,5 @@ class View(NamedTuple):
 
 
 def views_of(schema: Schema) -> list[View]:
-    sides = [View(name, side) for name in schema.directed for side in ("incoming", "outgoing")]  # type: ignore[arg-type]
+    sides = [View(name, side) for name in schema.directed for side in ("incoming", "outgoing")]
     return [*map(View, schema.relations), *sides]
