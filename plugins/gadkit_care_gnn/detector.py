@@ -1,0 +1,44 @@
+"""CARE-GNN's recipe: balanced batches, the most similar neighbours, and a weighted sum over relations."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from gadkit.hooks import Share
+from gadkit.training import Presets, Recipe, RecipeDetector, Schema, Use
+from gadkit_care_gnn.layers import SelectionSettings, selection_recipe
+from gadkit_care_gnn.top_p import Distance
+
+_PAPER = {
+    "scaling": "row-sum",
+    "embed": False,
+    "use_degrees": False,
+    "dropout": 0.0,
+    "epochs": 31,
+    "patience": None,
+    "learning_rate": 0.01,
+    "weight_decay": 1e-3,
+    "batch_size": 1024,
+}
+
+
+class CAREGNN(RecipeDetector):
+    """Camouflage-resistant network: each node averages only the neighbours that a label scorer finds most like it."""
+
+    @dataclass(frozen=True)
+    class Settings(SelectionSettings):
+        fraction: Share = 0.5
+        step: Share = 0.02
+        stopping: bool = True
+        distance: Distance = "logit"
+
+    presets: ClassVar[Presets] = {"paper": _PAPER, "paper-amazon": _PAPER | {"batch_size": 256}}
+
+    def recipe(self, schema: Schema) -> Recipe:
+        settings = self.settings
+        choice = {name: getattr(settings, name) for name in ("fraction", "step", "stopping", "distance")}
+        return selection_recipe(
+            settings,
+            sampler=Use("sampler", "balanced", batch_size=settings.batch_size),
+            neighbours=Use("sampler", "top-p", **choice),
+            combine=Use("encoder", "relation-sum"),
+        )

@@ -1,0 +1,56 @@
+"""CARE-GNN's choice of neighbours."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gadkit import Relation, ops
+from gadkit.hooks import Share, State
+from gadkit_care_gnn.controller import Controller
+from gadkit_care_gnn.similarity import SimilarNeighbours
+
+Distance = Literal["logit", "tanh"]
+
+
+class TopP(SimilarNeighbours):
+    """Keeps the most similar fraction of each node's neighbours. A `Controller` tunes that fraction per relation.
+
+    The distance is between the scorer's first logits, or the L1 distance between the tanh of both.
+    """
+
+    writes = (*SimilarNeighbours.writes, "graph.keep_fractions")
+
+    def __init__(
+        self, fraction: Share = 0.5, step: Share = 0.02, stopping: bool = True, distance: Distance = "logit"
+    ) -> None:
+        super().__init__()
+        self.fraction, self.step, self.stopping, self.distance = fraction, step, stopping, distance
+
+    def build(self, state: State) -> None:
+        super().build(state)
+        self.controller = Controller(len(state.relations), self.fraction, self.step, self.stopping)
+
+    def choose(self, state: State, candidates: dict[str, Relation], logits: Tensor) -> dict[str, Relation]:
+        values = logits.tanh() if self.distance == "tanh" else logits[:, :1].contiguous()
+        state["graph.keep_fractions"] = self.controller.fractions.to(logits.dtype)
+        kept = {
+            name: ops.select_nearest(relation, values, fraction, state.needed)
+            for (name, relation), fraction in zip(candidates.items(), self.controller.fractions.tolist(), strict=True)
+        }
+        if self.training and len(anomalies := state.targets[state.target_labels == 1].unique()):
+            self.controller.observe(torch.stack([_mean_distance(edges, values, anomalies) for edges in kept.values()]))
+        return kept
+
+    def end_epoch(self, epoch: int) -> None:
+        self.controller.end_epoch()
+
+
+def _mean_distance(kept: Relation, values: Tensor, centres: Tensor) -> Tensor:
+    """Over the edges that `centres` keep, each one's self-loop included."""
+    offsets, counts = kept.adjacency.offsets, kept.adjacency.counts[centres]
+    owners = torch.repeat_interleave(counts)
+    shifts = (offsets[centres + 1] - counts.cumsum(0)).index_select(0, owners)
+    neighbours = kept.adjacency.columns.index_select(0, shifts + torch.arange(len(owners), device=owners.device))
+    gaps = values.index_select(0, neighbours) - values[centres].index_select(0, owners)
+    return gaps.abs().sum() / (len(owners) + len(centres))
