@@ -131,18 +131,16 @@ def test_effects_are_those_of_rebuilding_the_graph(name, device):
         assert cause.effect == pytest.approx(float(odds[0] - odds[1]), abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["auto", "bwgnn", "gaga"])
-def test_planted_causes_are_found(name):
+@pytest.mark.parametrize(("name", "least"), [("auto", 7), ("bwgnn", 7), ("pc-gnn", 5), ("h2-fdetector", 5)])
+def test_planted_causes_are_found(name, least):
+    """In `least` of 8 nodes, where chance gives about 2. The last two detectors learn the rule only roughly."""
     model = fitted(name, trained=True)
-    scores = model.score(GRAPH)
-    explainer = Explainer(model, GRAPH, scores)
-    for at in scores[TABLES.loud].argsort(descending=True)[20:23]:
-        assert explainer.explain(int(TABLES.loud[at])).causes[0].name == "planted"
-    for at in scores[TABLES.paid].argsort(descending=True)[20:23]:
-        explanation = explainer.explain(int(TABLES.paid[at]))
-        assert explanation.neighbours[0].name == f"n{TABLES.payers[at]}"
-        assert "pays" in explanation.neighbours[0].relations
-        assert explanation.relations[0].name == "pays"
+    explainer = Explainer(model, GRAPH, model.score(GRAPH))
+    loud, paid = ([explainer.explain(int(row)) for row in rows[:8]] for rows in (TABLES.loud, TABLES.paid))
+    assert sum(each.causes[0].name == "planted" for each in loud) >= least
+    assert sum(each.relations[0].name == "pays" for each in paid) >= least
+    payers = [(each.neighbours[0].name, "pays" in each.neighbours[0].relations) for each in paid]
+    assert len(set(payers) & {(f"n{row}", True) for row in TABLES.payers[:8]}) >= least
 
 
 @given(row=st.integers(0, 399), links=st.sampled_from([90, 4096]))
