@@ -12,7 +12,9 @@ _PAPER = {
     "scaling": "row-sum",
     "embed": False,
     "use_degrees": False,
-    "dropout": 0.0,
+    "dense_layers": 1,
+    "fraction": 0.5,
+    "validate_every": 1,
     "epochs": 31,
     "patience": None,
     "learning_rate": 0.01,
@@ -26,7 +28,7 @@ class CAREGNN(RecipeDetector):
 
     @dataclass(frozen=True)
     class Settings(SelectionSettings):
-        fraction: Share = 0.5
+        fraction: Share = 0.9
         step: Share = 0.02
         stopping: bool = True
         distance: Distance = "logit"

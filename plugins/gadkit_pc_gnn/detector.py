@@ -13,7 +13,7 @@ _PAPER = {
     "scaling": "row-sum",
     "embed": False,
     "use_degrees": False,
-    "dropout": 0.0,
+    "dense_layers": 1,
     "importance": "degree",
     "oversampling": 0.5,
     "epochs": 51,
@@ -31,8 +31,8 @@ class PCGNN(RecipeDetector):
 
     @dataclass(frozen=True)
     class Settings(SelectionSettings):
-        importance: Importance = "degree"
-        oversampling: NonNegative = 0.5
+        importance: Importance = "column-norm"
+        oversampling: NonNegative = 0.1
 
     presets: ClassVar[Presets] = {"paper": _PAPER, "paper-amazon": _PAPER_AMAZON}
 
