@@ -3,7 +3,7 @@
 import argparse
 
 import numpy as np
-from public_data import FOLDER
+from public_data import FOLDER, split_of
 from sklearn.metrics import roc_auc_score
 
 import gadkit
@@ -16,24 +16,28 @@ parser.add_argument("--set", action="append", metavar="KEY=VALUE")
 parser.add_argument("--trials", type=int, default=3)
 arguments = parser.parse_args()
 
-graph, types = gadkit.load(arguments.file).with_labels(None), anomaly_types(arguments.file)
-# Each kind is ranked against the normal nodes. Type 3 is of both kinds.
-KINDS = {"all": [1, 2, 3], "contextual": [1, 3], "structural": [2, 3]}
+graph, types = gadkit.load(arguments.file), anomaly_types(arguments.file)
+# Each kind is ranked against the normal nodes. Type 3 is of both kinds. The test part had no say in the defaults.
+NODES = {
+    "all": np.arange(len(types)),
+    "contextual": np.flatnonzero(types != 2),
+    "structural": np.flatnonzero(types != 1),
+    "test part": split_of("inj_cora", graph, 0).test.numpy(),
+}
 TERMS = ("feature", "degree", "neighbour")
 
 
 def report(name, trials):
     cells = []
-    for kind, codes in KINDS.items():
-        nodes = np.isin(types, [0, *codes])
+    for kind, nodes in NODES.items():
         aurocs = [100 * roc_auc_score(types[nodes] > 0, scores.numpy()[nodes]) for scores in trials]
         cells.append(f"{kind} {np.mean(aurocs):.1f} ±{np.std(aurocs):.1f}")
     print(f"{name}: {', '.join(cells)}", flush=True)
 
 
 def fitted(**changes):
-    settings = parse_settings(arguments.set) | changes
-    return [gadkit.detector("gad-nr", seed=trial, **settings).fit(graph) for trial in range(arguments.trials)]
+    settings, unlabelled = parse_settings(arguments.set) | changes, graph.with_labels(None)
+    return [gadkit.detector("gad-nr", seed=trial, **settings).fit(unlabelled) for trial in range(arguments.trials)]
 
 
 whole = fitted()

@@ -1,6 +1,6 @@
 """The decoders of a node's own features and of its degree. Each writes one error per target."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -61,7 +61,7 @@ class DegreeDecoder(Filter):
     def build(self, state: State) -> None:
         self.network = NormalisedMLP(state["h"].shape[1], 4, 1)
         # The last ReLU would never learn if it started below zero.
-        nn.init.ones_(self.network[-1].bias)
+        nn.init.ones_(cast(nn.Linear, self.network[-1]).bias)
 
     def finish(self, state: State) -> None:
         self.network.settle(state["h"])

@@ -23,17 +23,17 @@ class GADNR(RecipeDetector):
     class Settings(TrainingSettings):
         weight_decay: NonNegative = 3e-4
         scaling: Scaling = "if-needed"
-        hidden: Count = 32
+        hidden: Count = 64
         layer: Literal["gcn", "sage"] = "gcn"
         frozen_projection: bool = True
         # On the embedding. Without it the degree decoder learns the anomalies' degrees by heart.
-        dropout: Probability = 0.2
+        dropout: Probability = 0.1
         samples: Samples = 10
         training_draws: Count = 1
-        nodes_per_epoch: Count | None = 16_384
+        nodes_per_epoch: Count | None = 4096
         degree_scale: DegreeScale = "raw"
         feature_weight: NonNegative = 0.8
-        degree_weight: NonNegative = 0.01
+        degree_weight: NonNegative = 0.001
         neighbour_weight: NonNegative = 0.1
         schedule_every: Count | None = None
         degree_factor: NonNegative = 0.5
@@ -46,6 +46,7 @@ class GADNR(RecipeDetector):
             "frozen_projection": False,
             "dropout": 0.0,
             "training_draws": 3,
+            "nodes_per_epoch": 16_384,
             "degree_weight": 0.5,
             "neighbour_weight": 0.001,
             "score_unit": "range",

@@ -12,7 +12,7 @@ from gadkit.hooks import Count, Encoder, Filter, Sampler, State
 class Subset(Sampler):
     """One step per epoch, on at most `size` training nodes that are drawn afresh."""
 
-    def __init__(self, size: Count | None = 16_384) -> None:
+    def __init__(self, size: Count | None = 4096) -> None:
         super().__init__()
         self.size = size
 

@@ -61,7 +61,7 @@ class GHRN(Detector):
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description: dict[str, Any] = {"guide_rounds": self.guide_rounds_}
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name, phase in self.phases_.items():
             description[name], learned = phase.export()
             tensors |= {f"{name}.{key}": tensor for key, tensor in learned.items()}

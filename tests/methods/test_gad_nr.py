@@ -155,4 +155,9 @@ def test_covariances_are_never_held_for_all_nodes():
 
 def test_it_finds_the_injected_anomalies_of_cora(data):
     graph = gadkit.load(data / "inj_cora.pt.zip")
-    assert roc_auc_score(graph.y, gadkit.detector("gad-nr").fit(graph.with_labels(None)).score(graph)) > 0.8
+    assert (
+        roc_auc_score(
+            graph.y, gadkit.detector("gad-nr", samples=4, epochs=40).fit(graph.with_labels(None)).score(graph)
+        )
+        > 0.8
+    )
