@@ -25,7 +25,7 @@ lint: .venv/.lint
 bench: .venv/.bench
 	$(BIN)/pip install 'setuptools>=77' wheel
 	$(BIN)/pip install --no-build-isolation torch-scatter==2.1.2
-	$(BIN)/pytest -q benchmarks --benchmark-quiet
+	$(BIN)/pytest -q benchmarks --benchmark-columns min,median --benchmark-name short
 
 dist: $(BIN)/pip
 	$(BIN)/pip install build

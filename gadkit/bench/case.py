@@ -1,5 +1,6 @@
 """What a benchmark case is, and the check that its rival forms agree."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ class Case:
     # How many times the op gathers a row per entry; 0 where that says nothing of its work.
     passes: int = 1
     differentiable: bool = True
+    # A larger graph is cut to a subgraph of about this size, for peers that need much memory.
+    most_entries: float = math.inf
     # For a case that runs on one graph of its own, and not on the grid.
     own_graph: Callable[[], Relation] | None = None
 
@@ -32,6 +35,9 @@ class Cell:
 
     def __init__(self, case: Case, relation: Relation, width: int, dtype: torch.dtype = torch.float32) -> None:
         torch.manual_seed(0)
+        if relation.num_entries > case.most_entries:
+            kept = int(relation.num_nodes * math.sqrt(case.most_entries / relation.num_entries))
+            relation = relation.subgraph(torch.arange(kept, device=relation.device))
         self.case, self.relation = case, relation
         self.x = torch.randn(relation.num_nodes, width, device=relation.device).to(dtype)
         self.forms = case.forms(relation, self.x)

@@ -1,5 +1,6 @@
 """Every benchmark case, by name."""
 
-from gadkit.bench.cases import groups, polynomials, reductions
+from gadkit.bench.cases import covariance, edges, groups, polynomials, reductions, selection
 
-CASES = {case.name: case for module in (polynomials, groups, reductions) for case in module.CASES}
+_MODULES = polynomials, groups, reductions, covariance, selection, edges
+CASES = {case.name: case for module in _MODULES for case in module.CASES}
