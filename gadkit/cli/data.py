@@ -2,26 +2,106 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import gadkit
+from gadkit.errors import InputError
 
 if TYPE_CHECKING:
     from gadkit.graph import Graph
+    from gadkit.io.tables import Tables
     from gadkit.training import Detector
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq"}
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
 @dataclass(frozen=True)
 class Data:
-    path: Annotated[str, typer.Argument(metavar="DATA", help="A graph file.", show_default=False)]
+    path: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATA]", help="A graph file or a data set's name, unless tables are given."),
+    ] = None
+    nodes: Annotated[str | None, _option("FILE", "A table with one row per node.")] = None
+    edges: Annotated[list[str] | None, _option("[NAME=]FILE", "A table with one row per edge; may repeat.")] = None
+    labels: Annotated[str | None, _option("FILE", "A table of ids and labels, or a list of anomalies.")] = None
+    id: Annotated[str | None, _option("COL", "The nodes' ids.")] = None
+    label: Annotated[str | None, _option("COL", "The labels.")] = None
+    positive: Annotated[str | None, _option("VALUE", "The label of an anomaly, if not 1, true or yes.")] = None
+    negative: Annotated[str | None, _option("VALUE", "The label of a normal node; others then mean unknown.")] = None
+    unlabelled_as_normal: Annotated[
+        bool, typer.Option("--unlabelled-as-normal", help="For when only anomalies are labelled.")
+    ] = False
+    source: Annotated[str | None, _option("COL", "Where each edge starts.")] = None
+    target: Annotated[str | None, _option("COL", "Where each edge ends.")] = None
+    relation: Annotated[str | None, _option("COL", "The name of each edge's relation.")] = None
+    link_by: Annotated[list[str] | None, _option("COL", "Link the nodes that share a value; may repeat.")] = None
+    ignore: Annotated[list[str] | None, _option("COL", "Leave a column out; may repeat.")] = None
+    directed: Annotated[bool, typer.Option("--directed", help="Keep the direction of edges.")] = False
+    weight: Annotated[str | None, _option("COL", "The edges' positive weights.")] = None
+    time: Annotated[list[str] | None, _option("COL", "Fit on the past and test on the future; may repeat.")] = None
+    decimal_comma: Annotated[
+        bool | None, typer.Option("--decimal-comma/--no-decimal-comma", help="Whether 1,5 is one and a half.")
+    ] = None
+    encoding: Annotated[str | None, _option("NAME", "Of text files that are not UTF-8, such as cp1252.")] = None
+
+    def read(self, model: "Detector | None" = None) -> "Tables":
+        """The graph with what was understood of it, read as the model's training data was if a model is given."""
+        from gadkit.io.tables import Tables, TableWarning
+
+        if self.path is not None:
+            return Tables.of(self._load(self.path))
+        if not (self.nodes or self.edges):
+            raise InputError("Give a graph file or a data set's name, or tables with --nodes and --edges.")
+        with warnings.catch_warnings():
+            # The commands print them from the summary.
+            warnings.simplefilter("ignore", TableWarning)
+            return gadkit.read_tables(**self._table_options() | {"edges": self._named_edges()}, like=model)
 
     def graph(self, model: "Detector | None" = None) -> "Graph":
-        """The graph, read as the model's training data was if a model is given."""
-        return gadkit.load(self.path)
+        """Only the graph; warnings go to stderr."""
+        if self.path is not None:
+            return self._load(self.path)
+        if self.time and model is None:
+            raise InputError("Only `gadkit fit` splits by --time.")
+        tables = self.read(model)
+        typer.echo(tables.summary.warning_text(), err=True, nl=bool(tables.summary.warnings))
+        return tables.graph
+
+    def protect(self, outputs: Iterable[Path], *other_inputs: str | Path) -> None:
+        """Refuse to write over a file that the command reads."""
+        given = [self.path, self.nodes, self.labels, *(file for _, file in self._named_edges()), *other_inputs]
+        inputs = [path for file in given if file and (path := Path(file).expanduser()).exists()]
+        for output in outputs:
+            if output.exists() and any(map(output.samefile, inputs)):
+                raise InputError(f"--out would overwrite the input {output}. Choose another place.")
+
+    def _load(self, path: str) -> "Graph":
+        for name in self._table_options():
+            raise InputError(f"--{name.replace('_', '-')} is for tables, and cannot be combined with DATA ({path}).")
+        if _TABLE_SUFFIXES.intersection(Path(path.lower()).suffixes):
+            raise InputError(f"{path} is a table. Give it with --nodes or --edges.")
+        return gadkit.load(path)
+
+    def _table_options(self) -> dict[str, Any]:
+        unset = vars(Data())
+        return {name: value for name, value in vars(self).items() if name != "path" and value not in (unset[name], [])}
+
+    def _named_edges(self) -> list[tuple[str | None, str]]:
+        def named(text: str) -> tuple[str | None, str]:
+            name, equals, file = text.partition("=")
+            return (name, file) if equals and not Path(text).exists() else (None, text)
+
+        return [named(text) for text in self.edges or ()]
 
 
 def with_data(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,14 +12,22 @@ from gadkit.cli.options import Device, Seed, Settings, parse_settings
 def fit(
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for the results.", file_okay=False)],
-    detector: Annotated[str, typer.Option(help="See `gadkit plugins list`.")] = "bwgnn",
+    detector: Annotated[str, typer.Option(help="A name from `gadkit plugins list`, or a .toml recipe.")] = "auto",
     settings: Settings = None,
     seed: Seed = 0,
     device: Device = "cpu",
     top: Annotated[int | None, typer.Option(min=1, help="Flag the K highest scores.", metavar="K")] = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Train the saved model on all labels, after the results are taken.")
+    ] = False,
 ) -> None:
-    """Train a detector, and write ranked scores, metrics and the model."""
-    from gadkit.cli.results import fit_and_deliver
+    """Train a detector, and write ranked scores, metrics, a report and the model."""
+    from gadkit.cli.results import FILES, deliver
 
+    data.protect(out / name for name in FILES)
     model = gadkit.detector(detector, seed=seed, device=device, **parse_settings(settings))
-    fit_and_deliver(model, data.graph(), out, top)
+    tables = data.read()
+    typer.echo(tables.summary)
+    # Before training, so that an unusable folder costs no time.
+    out.mkdir(parents=True, exist_ok=True)
+    deliver(tables.fit(model, top=top), tables, out, refit)

@@ -1,7 +1,8 @@
-"""Fits a model, writes its results and prints a summary of them."""
+"""Writes a fitted model's results and prints a summary of them."""
 
 import json
 import platform
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,54 @@ from rich.table import Table
 from torch import Tensor
 
 import gadkit
+from gadkit.analysis.report import top_suspects, write_report
+from gadkit.errors import InputError
 from gadkit.files import atomic_path
-from gadkit.graph import Graph
+from gadkit.graph import Graph, Split
 from gadkit.io.scores import write_scores
+from gadkit.io.tables import Tables
+from gadkit.io.tables.summary import printable
+from gadkit.progress import progress_bar
 from gadkit.training import Detector
+from gadkit.training.metrics import TITLES
 
-_METRIC_TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "recall_at_k": "Recall at K", "macro_f1": "Macro-F1"}
-_SUSPECTS_SHOWN = 10
+FILES = "scores.csv", "metrics.json", "model.gadkit", "report.html"
+_REFITTED = (
+    "model.gadkit was trained again on all labels. The scores, metrics and report are from the model before that, "
+    "which never saw the test labels."
+)
 
 console = Console(markup=False, emoji=False, highlight=False)
 
 
-def fit_and_deliver(model: Detector, graph: Graph, out: Path, top: int | None = None) -> None:
-    console.print(repr(graph), soft_wrap=True)
-    # Before training, so that an unusable folder costs no time.
-    out.mkdir(parents=True, exist_ok=True)
-    scores = model.fit(graph, top=top).score(graph)
-    metrics = model.evaluate(graph, scores=scores)
-    run = {
+def deliver(model: Detector, tables: Tables, out: Path, refit: bool = False) -> None:
+    graph, split = tables.graph, model.split_
+    if refit and model.calibration_ is None:
+        raise InputError(f"--refit trains on all labels, but {model.name} was trained without any.")
+    # All are written in full before any replaces an earlier run's.
+    with ExitStack() as drafts, progress_bar("Results", 3) as advance:
+        scores_file, metrics_file, model_file, report_file = (
+            drafts.enter_context(atomic_path(out / name)) for name in FILES
+        )
+        advance("scoring")
+        scores = model.score(graph)
+        metrics = model.evaluate(graph, scores=scores)
+        run = _describe(model) | {"split": "by time" if tables.split else "stratified", "refit": refit}
+        metrics_file.write_text(json.dumps(metrics | run | ({"note": _REFITTED} if refit else {}), indent=2) + "\n")
+        write_scores(scores_file, graph, scores, model.threshold_, split)
+        advance("explaining the top suspects")
+        write_report(report_file, model, graph, scores, split)
+        advance("refitting" if refit else "saving")
+        (model.refit(graph) if refit else model).save(model_file)
+    _print_metrics(metrics)
+    _print_suspects(graph, scores, split)
+    console.print(f"Wrote {', '.join(FILES[:-1])} and {FILES[-1]} to {out}", soft_wrap=True)
+    if refit:
+        console.print(_REFITTED, soft_wrap=True)
+
+
+def _describe(model: Detector) -> dict[str, Any]:
+    return {
         "detector": model.name,
         "preset": model.preset,
         "seed": model.seed,
@@ -38,36 +69,20 @@ def fit_and_deliver(model: Detector, graph: Graph, out: Path, top: int | None = 
         "device": str(model.device),
         "versions": {"gadkit": gadkit.__version__, "torch": torch.__version__, "python": platform.python_version()},
     }
-    # All are written in full before any replaces an earlier run's.
-    with (
-        atomic_path(out / "scores.csv") as scores_file,
-        atomic_path(out / "metrics.json") as metrics_file,
-        atomic_path(out / "model.gadkit") as model_file,
-    ):
-        write_scores(scores_file, graph, scores, model.threshold_, model.split_)
-        metrics_file.write_text(json.dumps(metrics | run, indent=2) + "\n")
-        model.save(model_file)
-    _print_metrics(metrics)
-    _print_suspects(model, graph, scores)
-    console.print(f"Wrote scores.csv, metrics.json and model.gadkit to {out}", soft_wrap=True)
 
 
 def _print_metrics(metrics: dict[str, Any]) -> None:
-    table = Table("", *_METRIC_TITLES.values(), box=None)
+    table = Table("", *TITLES.values(), box=None)
     for name, values in metrics.items():
         if values:
-            table.add_row(name, *(f"{values[metric]:.3f}" for metric in _METRIC_TITLES))
+            table.add_row(name, *(f"{values[metric]:.3f}" for metric in TITLES))
     if table.row_count:
         console.print(table)
 
 
-def _print_suspects(model: Detector, graph: Graph, scores: Tensor) -> None:
-    known = torch.zeros(graph.num_nodes, dtype=torch.bool)
-    if model.split_ is not None:
-        known[torch.cat([model.split_.train, model.split_.val])] = True
-    candidates = (~(known & (graph.labels == 1))).nonzero()[:, 0]
-    nodes = candidates[scores[candidates].argsort(descending=True, stable=True)[:_SUSPECTS_SHOWN]]
+def _print_suspects(graph: Graph, scores: Tensor, split: Split | None) -> None:
+    nodes = top_suspects(graph, scores, split)
     table = Table("Top suspects", "Score", "Label", box=None)
     for node_id, score, label in zip(graph.ids_of(nodes), scores[nodes], graph.labels[nodes], strict=True):
-        table.add_row(node_id, f"{score:.4f}", ("normal", "anomaly", "unknown")[label])
+        table.add_row(printable([node_id]), f"{score:.4f}", ("normal", "anomaly", "unknown")[label])
     console.print(table)

@@ -6,7 +6,6 @@ import typer
 import gadkit
 from gadkit.cli.data import Data, with_data
 from gadkit.cli.options import Device
-from gadkit.errors import InputError
 
 
 @with_data
@@ -15,13 +14,18 @@ def score(
     data: Data,
     out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
     device: Device = "cpu",
+    use_all_labels: Annotated[
+        bool, typer.Option("--use-all-labels", help="Let the model read its validation and test nodes' labels too.")
+    ] = False,
 ) -> None:
-    """Rank the nodes of a graph with a saved model."""
+    """Rank nodes with a saved model. Tables are read as they were in `fit`, without repeating the options."""
     from gadkit.io.scores import write_scores
 
-    if out.resolve() in (model.resolve(), Path(data.path).resolve()):
-        raise InputError(f"--out would overwrite the input {out}.")
-    fitted, graph = gadkit.load_detector(model, device), data.graph()
-    scores = fitted.score(graph)
+    data.protect([out], model)
+    fitted = gadkit.load_detector(model, device)
+    graph = data.graph(fitted)
+    if fitted.reads_labels and graph.y is None:
+        typer.echo("Note: this model also reads the known labels of neighbours, and none were given.", err=True)
+    scores = fitted.score(graph, use_all_labels=use_all_labels)
     write_scores(out, graph, scores, fitted.threshold_)
     typer.echo(f"Flagged {int((scores > fitted.threshold_).sum()):,} of {graph.num_nodes:,} nodes. Wrote {out}")

@@ -27,6 +27,8 @@ def spectrum(
     from gadkit.cli.spectrum_results import print_spectrum, write_spectrum
     from gadkit.ops.backend import usable_device
 
+    if out is not None:
+        data.protect(out / f"spectrum.{suffix}" for suffix in ("png", "csv", "json"))
     graph = data.graph().to(usable_device(device))
     result = analysis.spectrum(
         graph, laplacian=laplacian, features=feature, bins=bins, method=method, order=order, progress=True

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 
 import numpy as np
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split
+
+_SIGNED_NUMBER = re.compile(r"[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def write_scores(
@@ -36,13 +39,9 @@ def write_scores(
 
 def spreadsheet_safe(text: np.ndarray) -> np.ndarray:
     """With an apostrophe before whatever a spreadsheet would run as a formula. Signed numbers stay as they are."""
+    text = text.astype(np.dtypes.StringDType())
     trimmed = np.strings.lstrip(text)
     risky = np.logical_or.reduce([np.strings.startswith(trimmed, mark) for mark in "=+-@"])
-    risky[risky] = ~_is_signed_number(trimmed[risky])
-    return np.where(risky, np.strings.add("'", text), text)
-
-
-def _is_signed_number(text: np.ndarray) -> np.ndarray:
-    digits = np.strings.replace(np.strings.lstrip(text, "+-"), ".", "", 1)
-    one_sign = np.strings.str_len(text) - np.strings.str_len(np.strings.lstrip(text, "+-")) == 1
-    return one_sign & np.strings.isdecimal(digits)
+    risky[risky] = [not _SIGNED_NUMBER.fullmatch(cell) for cell in trimmed[risky].tolist()]
+    text[risky] = np.strings.add("'", text[risky])
+    return text

@@ -1,0 +1,122 @@
+"""Edge tables as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gadkit.errors import InputError
+from gadkit.io.tables.columns import Values, choose_kinds, describe, read_values
+from gadkit.io.tables.ids import Ids, require_filled
+from gadkit.io.tables.kinds import EMPTY, NUMBER, TEXT
+from gadkit.io.tables.layout import EdgeLayout, Reading
+from gadkit.io.tables.roles import find_ends
+from gadkit.io.tables.summary import listed
+from gadkit.io.tables.table import Table
+
+MOST_RELATIONS = 64
+
+
+@dataclass(frozen=True)
+class EdgeRecords:
+    # (2, E) sources and targets.
+    index: np.ndarray
+    # Each row's place among the layout's relations, if the table has a relation column.
+    relation: np.ndarray | None
+    weight: np.ndarray | None
+    columns: dict[str, Values]
+
+    def keep(self, rows: np.ndarray, renumbered: np.ndarray) -> "EdgeRecords":
+        relation, weight = (None if values is None else values[rows] for values in (self.relation, self.weight))
+        columns = {name: Values(values.kind, values.numbers[rows]) for name, values in self.columns.items()}
+        return EdgeRecords(renumbered[self.index[:, rows]], relation, weight, columns)
+
+
+def read_edges(reading: Reading, tables: dict[str, Table], ids: Ids) -> dict[str, EdgeRecords]:
+    """Records for each of the layout's edge tables. Ids that the node table lacks become nodes."""
+    layout, summary = reading.layout, reading.summary
+    if reading.learning:
+        layout.edges = {name: _learn_layout(reading, table) for name, table in tables.items()}
+    ends = {name: _ends(reading, table, layout.edges[name]) for name, table in tables.items()}
+
+    def indices() -> dict[str, np.ndarray]:
+        return {name: np.stack([ids.rows_of(tables[name], end) for end in ends[name]]) for name in tables}
+
+    index = indices() if ids.num_listed else {}
+    if tables and (not index or any((nodes < 0).any() for nodes in index.values())):
+        ids.extend([(tables[name], end) for name in tables for end in ends[name]])
+        index = indices()
+    if ids.num_listed and len(ids) > ids.num_listed:
+        for name, table in tables.items():
+            _require_most_matched(table, ends[name], index[name], ids)
+        summary.unmatched_edge_ids = len(ids) - ids.num_listed
+        summary.warnings.append(
+            f"{summary.unmatched_edge_ids:,} unmatched ids in the edges are not in the node table. "
+            "They became nodes with missing features."
+        )
+    return {
+        name: _records(reading, tables[name], own, index[name]) if name in tables else _absent(reading, name, own)
+        for name, own in layout.edges.items()
+    }
+
+
+def _learn_layout(reading: Reading, table: Table) -> EdgeLayout:
+    layout = reading.layout
+    relation, weight = table.find(layout.relation), table.find(layout.weight)
+    taken = [relation, weight, *layout.time, *layout.ignore]
+    source, target = find_ends(table, table.find(layout.source), table.find(layout.target), taken)
+    kinds = choose_kinds(reading, table, [source, target, relation], may_hold_label=True)
+    for name in [name for name, kind in kinds.items() if kind in (TEXT, EMPTY)]:
+        reading.summary.assign(table, f"left out as {kinds.pop(name)}", name)
+    relations = []
+    if relation:
+        lookup = table.distinct(table.text(relation))
+        relations = [value for (value,) in table.db.rows(f"FROM {lookup} LIMIT {MOST_RELATIONS + 1}")]
+    if len(relations) > MOST_RELATIONS:
+        raise InputError(f"{table.title}, column {relation!r} names more than {MOST_RELATIONS} relations.")
+    return EdgeLayout(source, target, relation, weight, kinds, relations)
+
+
+def _ends(reading: Reading, table: Table, own: EdgeLayout) -> list[str]:
+    ends = []
+    for role, given, known in (
+        ("source", reading.layout.source, own.source),
+        ("target", reading.layout.target, own.target),
+    ):
+        ends.append(table.find(given) or table.column(known, f"Name the {role} column with --{role}.").name)
+        require_filled(table, ends[-1])
+        reading.summary.assign(table, role, ends[-1])
+    return ends
+
+
+def _require_most_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids) -> None:
+    named = np.zeros(len(ids), bool)
+    named[index] = True
+    failed, total = int(named[ids.num_listed :].sum()), int(named.sum())
+    if failed > total / 2:
+        unmatched = index >= ids.num_listed
+        side = int(unmatched.sum(1).argmax())
+        raise ids.mismatch(table, ends[side], unmatched[side], failed, total)
+
+
+def _records(reading: Reading, table: Table, own: EdgeLayout, index: np.ndarray) -> EdgeRecords:
+    relation = weight = None
+    if own.relation:
+        reading.summary.assign(table, "relation", own.relation)
+        relation = table.positions(table.text(own.relation), table.db.lookup(own.relations))
+        table.refuse(own.relation, relation < 0, f"is none of the relations {listed(own.relations)}.")
+    columns = {name: read_values(reading, table, name, kind) for name, kind in own.kinds.items()}
+    for name, kind in own.kinds.items():
+        reading.summary.assign(table, f"{describe(kind)}, summarised per node", name)
+    if own.weight:
+        reading.summary.assign(table, "weight", own.weight)
+        is_read = own.kinds.get(own.weight) == NUMBER
+        weight = (columns[own.weight] if is_read else read_values(reading, table, own.weight, NUMBER)).numbers
+        table.refuse(own.weight, ~(weight > 0), "is not positive, as a weight must be.")
+    return EdgeRecords(index, relation, weight, columns)
+
+
+def _absent(reading: Reading, name: str, own: EdgeLayout) -> EdgeRecords:
+    reading.summary.warnings.append(f"the model was trained with the edge table {name!r}, which is taken as empty.")
+    nothing = np.empty(0)
+    columns = {column: Values(kind, nothing) for column, kind in own.kinds.items()}
+    return EdgeRecords(np.empty((2, 0), np.int32), nothing if own.relation else None, None, columns)

@@ -1,0 +1,60 @@
+"""The nodes' ids: those of the node table in its order, then those that only edges name."""
+
+import numpy as np
+
+from gadkit.errors import InputError
+from gadkit.io.tables.table import Database, Table
+
+
+class Ids:
+    def __init__(self, db: Database, nodes: Table | None, column: str | None) -> None:
+        self.db, self.nodes = db, nodes
+        if nodes is None or column is None:
+            self.sql, self.num_listed = db.lookup([]), 0
+            return
+        self.num_listed = nodes.num_rows
+        if not self.num_listed:
+            raise InputError(f"{nodes.title} has no rows.")
+        require_filled(nodes, column)
+        text = nodes.text(column)
+        self.sql = db.store(f"SELECT {text} AS key FROM {nodes.sql}")
+        repeats = f"SELECT {text}, min(line), max(line) FROM {nodes.sql} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2"
+        for value, first, last in db.rows(f"{repeats} LIMIT 1"):
+            raise InputError(
+                f"{nodes.title}, column {column!r}, row {last}: the id {value!r} is repeated from row {first}. "
+                "The node table must have one row per id."
+            )
+
+    def __len__(self) -> int:
+        return self.db.rows(f"SELECT count(*) FROM {self.sql}")[0][0]
+
+    def __contains__(self, value: str) -> bool:
+        return bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE key = ? LIMIT 1", value))
+
+    def rows_of(self, table: Table, column: str) -> np.ndarray:
+        """The node of each cell, or -1."""
+        return table.positions(table.text(column), self.sql)
+
+    def extend(self, columns: list[tuple[Table, str]]) -> None:
+        """Make nodes of the ids in these columns that are not nodes yet."""
+        named = " UNION ALL ".join(f"SELECT {table.text(name)} AS key FROM {table.sql}" for table, name in columns)
+        self.db.rows(
+            f"INSERT INTO {self.sql} SELECT DISTINCT key FROM ({named}) ANTI JOIN {self.sql} USING (key) ORDER BY 1"
+        )
+
+    def text(self) -> np.ndarray:
+        return self.db.arrays(f"FROM {self.sql}")[0].astype(np.dtypes.StringDType())
+
+    def mismatch(self, table: Table, column: str, unmatched: np.ndarray, failed: int, total: int) -> InputError:
+        """The error for a table in which most ids fail to match; `unmatched` marks their rows."""
+        example = self.db.rows(f"FROM {self.sql} LIMIT 1")[0][0]
+        return table.error(
+            column,
+            int(unmatched.argmax()),
+            f"is not in {self.nodes.title if self.nodes else 'the edges'}, whose ids look like {example!r}. Most ids "
+            f"do not match: {failed:,} of {total:,}. Check the columns, and that both tables write ids alike.",
+        )
+
+
+def require_filled(table: Table, column: str) -> None:
+    table.refuse(column, table.values(f"{table.text(column)} IS NULL"), "must hold an id.")

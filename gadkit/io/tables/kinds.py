@@ -1,0 +1,151 @@
+"""What a column holds, and its cells as numbers. A kind is stored in model files, so its meaning must not change.
+
+The kinds are `number`, `text`, `empty`, and those of times: `date` (year first), a key of `_DATE_FORMATS`, `seconds` or
+`milliseconds` since 1970, and `steps` of no known length.
+"""
+
+import re
+
+import numpy as np
+
+from gadkit.errors import InputError
+from gadkit.io.tables.table import Table, literals
+
+NUMBER, TEXT, EMPTY, STEPS = "number", "text", "empty", "steps"
+# Gaps among numbers, dates, labels and keys. Among ids and categories they are ordinary text.
+GAPS = ("na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "\\n", "none", "unknown", "missing", "-", "?")
+YES, NO = ("true", "yes"), ("false", "no")
+
+_SAMPLE_ROWS = 5000
+_DAY = 86_400
+_PER_DAY = {"seconds": _DAY, "milliseconds": 1000 * _DAY, STEPS: 1}
+# Days since 1970 that a number must amount to, to pass for a time: 1995 to 2060.
+_PLAUSIBLE_DAYS = 9131, 32872
+_DATE_FORMATS = {
+    "day first": ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"),
+    "month first": ("%m/%d/%Y", "%m-%d-%Y"),
+    "month name": ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+}
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+_LIKE_A_DATE = (
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    r"|\d\d?[ -]\pL{3,9}[ -]\d{4}|\pL{3,9} \d\d?, \d{4})([ T].*)?"
+)
+_LIKE_A_NUMBER = r"[-+−(]?\p{Sc}? ?[-−]?(\pN{1,3}([\pZ,.’'']\pN{3})+|\pN+)([.,．]\pN+)?\pZ?[%\p{Sc})-]?"
+_WITH_DECIMAL_COMMA = r"[-+]?(\d{1,3}([\pZ.]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?"
+_NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
+_NAMED_AS_TIME = re.compile(r"time|date|created|opened|_at$|^ts$|^t$|^column\d+$", re.IGNORECASE)
+# A few digits among codes do not make them numbers.
+_FEW_CODES = 12
+
+
+def is_time(kind: str) -> bool:
+    return kind not in (NUMBER, TEXT, EMPTY)
+
+
+def named_as_id(name: str) -> bool:
+    return bool(_NAMED_AS_ID.search(name))
+
+
+def infer_kind(table: Table, name: str, decimal_comma: bool, as_time: bool = False) -> str:
+    """Judged from a sample; reading the column then checks every cell."""
+    column, text = table.column(name), table.text(name)
+    filled = table.db.rows(f"SELECT count({column.sql}) FROM {table.sql}")[0][0]
+    number = _number_sql(table, name, decimal_comma)
+    sample = (
+        f"SELECT {text} AS cell, {number} AS number, lower(cell) IN ({literals(YES + NO)}) AS word FROM {table.sql} "
+        f"WHERE hash(rowid) % {1 + filled // _SAMPLE_ROWS} = 0 AND lower(cell) NOT IN ({literals(GAPS)})"
+    )
+    cells, parsed, words, dates, other_numbers, distinct, strays, whole, low, high = table.db.rows(
+        "SELECT count(*), count(number), count(*) FILTER (word), "
+        f"count(*) FILTER (regexp_full_match(cell, '{_LIKE_A_DATE}')), "
+        f"count(*) FILTER (number IS NULL AND regexp_full_match(cell, '{_LIKE_A_NUMBER}')), count(DISTINCT cell), "
+        "count(DISTINCT cell) FILTER (number IS NULL), bool_and(number = round(number)), min(number), max(number) "
+        f"FROM ({sample})"
+    )[0]
+    if not cells:
+        return EMPTY
+    if dates > cells / 2:
+        return _date_kind(table, name)
+    if named_as_id(name) and not as_time:
+        return TEXT
+    if parsed == cells and (as_time or _NAMED_AS_TIME.search(name)):
+        for kind in ("seconds", "milliseconds"):
+            if _PLAUSIBLE_DAYS[0] < low / _PER_DAY[kind] and high / _PER_DAY[kind] < _PLAUSIBLE_DAYS[1]:
+                return kind
+    if as_time:
+        return STEPS
+    if parsed == cells:
+        return NUMBER
+    repeated_codes = distinct <= _FEW_CODES and cells - parsed >= max(2, cells / 10)
+    are_codes = whole and not other_numbers and (strays > _FEW_CODES or repeated_codes)
+    return NUMBER if parsed - words + other_numbers > cells / 2 and not are_codes else TEXT
+
+
+def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool) -> np.ndarray:
+    """(rows,) float64 with NaN for gaps. Times are days since 1970, or steps."""
+    if kind == NUMBER or kind in _PER_DAY:
+        values = table.values(_number_sql(table, name, decimal_comma)) / _PER_DAY.get(kind, 1)
+        option = "--no-decimal-comma if 1.5" if decimal_comma else "--decimal-comma if 1,5"
+        problem = (
+            f"is not a number, as this column's cells must be. Give {option} means one and a half; otherwise write "
+            "plain numbers, without units or thousands separators, or leave the column out of `fit` with --ignore."
+        )
+    else:
+        values = table.values(_days_sql(table, name, kind))
+        problem = "is not a date like this column's others. Dates such as 2024-01-31 are always understood."
+    table.refuse(name, np.ma.getmaskarray(values), problem)
+    values = np.ma.getdata(values)
+    too_large = np.abs(values) > np.finfo(np.float32).max
+    table.refuse(name, too_large, "is infinite or too large. Leave the cell empty if the value is missing.")
+    return values
+
+
+def _number_sql(table: Table, name: str, decimal_comma: bool) -> str:
+    """NaN for a gap, and NULL for a cell that is no number."""
+    column, text = table.column(name), table.text(name)
+    parsed = f"TRY_CAST({column.sql} AS DOUBLE)"
+    if decimal_comma and column.type == "VARCHAR":
+        plain = f"replace(regexp_replace({text}, '[\\pZ.]', '', 'g'), ',', '.')"
+        parsed = f"CASE WHEN regexp_full_match({text}, '{_WITH_DECIMAL_COMMA}') THEN TRY_CAST({plain} AS DOUBLE) END"
+    words = f"CASE WHEN lower({text}) IN ({literals(YES)}) THEN 1 WHEN lower({text}) IN ({literals(NO)}) THEN 0 END"
+    return f"coalesce({parsed}, {_gap_sql(text)}, {words})"
+
+
+def _days_sql(table: Table, name: str, kind: str) -> str:
+    column, text = table.column(name), table.text(name)
+    if column.type.startswith(("DATE", "TIMESTAMP")):
+        return f"coalesce(epoch({column.sql}) / {_DAY}, 'nan'::DOUBLE)"
+    # DuckDB would take 01-02-24 for a day in the year 1, and drops an offset unless it is asked for the slower type.
+    seconds = (
+        f"CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
+        f"THEN epoch(TRY_CAST({text} AS TIMESTAMP)) "
+        f"WHEN regexp_matches({text}, '^\\d{{4}}[-/]') THEN epoch(TRY_CAST({text} AS TIMESTAMPTZ))"
+    )
+    if kind in _DATE_FORMATS:
+        formats = literals(day + clock for day in _DATE_FORMATS[kind] for clock in _CLOCKS)
+        seconds += f" WHEN regexp_matches({text}, '\\d{{4}}') THEN epoch(try_strptime({text}, [{formats}]))"
+    return f"coalesce({seconds} END / {_DAY}, {_gap_sql(text)})"
+
+
+def _gap_sql(text: str) -> str:
+    return f"CASE WHEN {text} IS NULL OR lower({text}) IN ({literals(GAPS)}) THEN 'nan'::DOUBLE END"
+
+
+def _date_kind(table: Table, name: str) -> str:
+    def misfits(kind: str, limit: int) -> int:
+        return table.db.rows(
+            f"SELECT count(*) FROM (FROM {table.sql} WHERE {_days_sql(table, name, kind)} IS NULL LIMIT {limit})"
+        )[0][0]
+
+    query = f"FROM {table.sql} WHERE NOT regexp_matches({table.text(name)}, '^\\d{{4}}[-/]|^\\D*$') LIMIT 1"
+    if not table.db.rows(f"SELECT 1 {query}"):
+        return "date"
+    counts = {kind: misfits(kind, _SAMPLE_ROWS) for kind in _DATE_FORMATS}
+    if counts["day first"] == counts["month first"] == 0:
+        line, cell = table.db.rows(f"SELECT line, {table.text(name)} {query}")[0]
+        raise InputError(
+            f"{table.title}, column {name!r}, row {line}: {cell!r} may have the day or the month first, and no other "
+            "row tells which. Write the dates like 2024-01-31, or leave the column out with --ignore."
+        )
+    return min(counts, key=counts.__getitem__)
