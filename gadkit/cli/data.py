@@ -110,7 +110,7 @@ def with_data(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        command(data=Data(**{name: arguments.pop(name) for name in fields}), **arguments)
+        command(data=Data(**{name: arguments.pop(name) for name in fields if name in arguments}), **arguments)
 
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "data"]
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *fields.values())]
