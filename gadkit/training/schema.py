@@ -70,6 +70,8 @@ class Schema:
                 was, now = ("categorical", "numeric") if name in self.categories else ("numeric", "categorical")
                 raise self._mismatch(graph, f"The feature {name!r} was {was} in training, but is {now} in this graph.")
             if name in self.categories and name in graph.categories:
+                if name in graph.origin.get("cut", ()) and set(self.categories[name]) - set(graph.categories[name]):
+                    raise self._mismatch(graph, f"The feature {name!r} kept other commonest values in training.")
                 known = {value: code for code, value in enumerate(self.categories[name])}
                 codes = x.new_tensor([known.get(value, torch.nan) for value in graph.categories[name]] + [torch.nan])
                 x[:, column] = codes[x[:, column].nan_to_num(-1).long()]
