@@ -94,7 +94,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(report, marked_up):
     page = report(model, graph, model.split_)
     assert not {"script", "img", "link", "a", "iframe"} & set(page.tags)
     assert not {"src", "href"} & page.attributes and not re.search(r"url\(|@import|https?:", page.source)
-    assert f"kind{MARKUP} is odd{MARKUP} (typical: plain{MARKUP})" in page.text
+    assert f"kind{MARKUP}: odd{MARKUP} (typical: plain{MARKUP})" in page.text
     assert f"relation pays{MARKUP}" in page.text
 
 

@@ -227,13 +227,22 @@ def test_values_read_as_categories_and_gaps():
     model = Formula(lambda graph: graph.x.nan_to_num(0) @ torch.tensor([9.0, -1e-3, 0.1]), graph, hops=0)
     explanation = model.explain(graph, 0)
     assert list(map(str, explanation.causes)) == [
-        "plan is gold (typical: free)",
-        "balance is missing (typical: 1,500)",
-        "disputes is 7 (typical: missing)",
+        "plan: gold (typical: free)",
+        "balance: missing (typical: 1,500)",
+        "disputes: 7 (typical: missing)",
     ]
     assert all(str(cause) in str(explanation) for cause in explanation.causes)
     second = json.loads(json.dumps(explanation.to_json(), allow_nan=False))["causes"][1]
     assert (second["kind"], second["value"], second["typical"]) == ("feature", None, 1500.25)
+
+
+def test_ages_from_tables_read_as_dates_and_ids_cannot_steer_a_terminal(tmp_path):
+    rows = ["id,opened", "a\x1b[2J,2023-12-25", "b,2024-02-28", "c,2024-03-01"]
+    (tmp_path / "accounts.csv").write_text("\n".join(rows))
+    graph = Graph.from_tables(tmp_path / "accounts.csv", id="id")
+    text = str(Formula(lambda graph: graph.x[:, 0], graph, hops=0).explain(graph, "a\x1b[2J"))
+    assert "opened (days ago): 67, on 2023-12-25 (typical: 2, on 2024-02-28)" in text
+    assert text.startswith(r"a\x1b[2J scores")
 
 
 def test_a_saturated_probability_still_has_causes():

@@ -26,7 +26,7 @@ class FeatureCause(Cause):
     typical: str | float | None
 
     def __str__(self) -> str:
-        return f"{self.name} is {_in_words(self.value)} (typical: {_in_words(self.typical)})"
+        return f"{self.name}: {_in_words(self.value)} (typical: {_in_words(self.typical)})"
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ class Explanation:
             lines.append(f"Measured on a sample of the node's surroundings, where it scores {self.local_score:.4g}.")
         if self.crowded:
             lines.append(f"It has too many neighbours by {', '.join(self.crowded)} to test them one by one.")
-        return "\n".join(lines)
+        # An id or a name must not steer the terminal.
+        return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
 
 
 def _in_words(value: str | float | None) -> str:

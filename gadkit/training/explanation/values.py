@@ -9,6 +9,7 @@ from torch import Tensor
 from gadkit.graph import Graph
 
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 20_000
+_MINUTES_PER_DAY = 24 * 60
 
 
 def typical_values(graph: Graph) -> tuple[Tensor, Tensor]:
@@ -37,5 +38,10 @@ def readable(graph: Graph, column: int, value: float) -> str | float | None:
         return None
     if name in graph.categories:
         return graph.categories[name][int(value)]
+    counted_from = graph.origin.get("ages", {}).get(name)
+    if counted_from is not None and name.endswith(" (days ago)"):
+        # Rounded to the minute first, so that float32 does not move midnight into the day before.
+        day = np.datetime64(round((counted_from - value) * _MINUTES_PER_DAY), "m").astype("datetime64[D]")
+        return f"{value:,.0f}, on {day}"
     # The shortest decimal that gives the same float32.
     return float(str(np.float32(value)))
