@@ -14,9 +14,9 @@ GADKIT_INLINE float total(const Pack<Part, N>& values) {
   GADKIT_UNROLL for (int i = 1; i < N; ++i) sum += values.part[i];
   float flat[kFloats];
   memcpy(flat, &sum, sizeof flat);
-  GADKIT_UNROLL for (int step = kFloats / 2; step; step /= 2)
-    GADKIT_UNROLL for (int i = 0; i < step; ++i) flat[i] += flat[i + step];
-  return flat[0];
+  float result = flat[0];
+  GADKIT_UNROLL for (int i = 1; i < kFloats; ++i) result += flat[i];
+  return result;
 }
 
 template <class Lanes>

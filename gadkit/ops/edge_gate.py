@@ -36,7 +36,7 @@ def edge_gate(
     """(entries,) in float32 or wider: <readout, dropout(ReLU(weight |x[v] - x[u]| + targets[v] + sources[u]))>.
 
     Entries u → v follow `edge_index`. x is (N, F), `weight` (M, F), `targets` and `sources` (N, M), and `readout` (M,).
-    Whatever is linear in one end, such as a bias or a signed difference, belongs in `targets` and `sources`; F may be 0.
+    Whatever is linear in one end, such as a bias or a signed difference, goes in `targets` and `sources`; F may be 0.
     """
     for name, values in (("x", x), ("targets", targets), ("sources", sources)):
         check_node_values(relation, values, name)

@@ -15,6 +15,7 @@ _PAPER = {
     "scaling": "raw",
     "epochs": 2000,
     "patience": None,
+    "validate_every": 1,
     "learning_rate": 5e-4,
     "hidden": None,
     "gate_hidden": None,
@@ -22,7 +23,7 @@ _PAPER = {
     "aggregation": "gin",
     "context": "dot",
     "scoring_mask": "threshold",
-    "temperature": 0.1,
+    "use_degrees": False,
 }
 _WARM_UP, _LOWEST_RATE = 0.1, 0.2
 
@@ -32,7 +33,8 @@ class GCCAD(RecipeDetector):
 
     @dataclass(frozen=True)
     class Settings(TrainingSettings):
-        epochs: Count = 150
+        epochs: Count = 120
+        validate_every: Count = 2
         patience: Count | None = 30
         # The peak of the schedule.
         learning_rate: Positive = 0.01
@@ -43,10 +45,11 @@ class GCCAD(RecipeDetector):
         gate_hidden: Count | None = 16
         dropout: Probability = 0.1
         aggregation: Aggregation = "beside"
+        use_degrees: bool = True
         difference: Difference = "absolute"
         context: Similarity = "cosine"
         scoring_mask: ScoringMask = "expected"
-        temperature: Positive = 0.5
+        temperature: Positive = 0.1
         # The contrast applies to the last layer, the cross-entropy to each.
         link_loss: LinkForm = "contrast"
         link_weight: NonNegative = 0.1
@@ -65,6 +68,8 @@ class GCCAD(RecipeDetector):
         }
         if settings.self_supervised:
             slots["corrupt"] = Use("encoder", "transplant")
+        if settings.use_degrees:
+            slots["degrees"] = Use("filter", "append-degrees")
         if settings.hidden:
             slots["encoder"] = Use("encoder", "mlp", width=settings.hidden)
         slots["first_context"] = Use("encoder", "mean-context")

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from gadkit import Relation, ops
 from gadkit.hooks import Count, Filter, Positive, Probability, State
-from gadkit.ops.edge_gate import edge_gate
 from gadkit_gccad.context import CONTEXT
 from gadkit_gccad.sampling import SampledGates
 
@@ -57,7 +56,7 @@ class EdgeGate(Filter):
         dropout = self.dropout if self.training else 0.0
         logits, gates = {}, {}
         for name, relation in state.relations.items():
-            logits[name] = edge_gate(relation, *layer, dropout).add_(self.readout.bias)
+            logits[name] = ops.edge_gate(relation, *layer, dropout).add_(self.readout.bias)
             gates[name] = self._gates(logits[name], state[GATES][name] if GATES in state else h.new_ones(()))
         state[LINK_LOGITS], state[GATES] = logits, gates
 

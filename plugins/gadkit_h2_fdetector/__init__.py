@@ -4,15 +4,15 @@ Heterophilic Connections. WWW 2022.
 
 from gadkit import hookimpl
 from gadkit_h2_fdetector.detector import H2FDetector
-from gadkit_h2_fdetector.filters import AppendDegrees, EdgeClassifier, SignedAttention
+from gadkit_h2_fdetector.filters import EdgeClassifier, SignedAttention
 from gadkit_h2_fdetector.losses import EdgeHinge, Prototype
 
-__all__ = ["AppendDegrees", "EdgeClassifier", "EdgeHinge", "H2FDetector", "Prototype", "SignedAttention"]
+__all__ = ["EdgeClassifier", "EdgeHinge", "H2FDetector", "Prototype", "SignedAttention"]
 
 
 @hookimpl
 def gadkit_filters() -> dict[str, type]:
-    return {"append-degrees": AppendDegrees, "edge-classifier": EdgeClassifier, "signed-attention": SignedAttention}
+    return {"edge-classifier": EdgeClassifier, "signed-attention": SignedAttention}
 
 
 @hookimpl

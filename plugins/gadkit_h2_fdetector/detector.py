@@ -56,7 +56,7 @@ class H2FDetector(RecipeDetector):
         if settings.encoder_layers:
             width = settings.heads * settings.hidden
             slots["encoder"] = Use("encoder", "mlp", width=width, layers=settings.encoder_layers)
-        weights = {}
+        weights: dict[str, float] = {}
         for number in range(1, settings.layers + 1):
             suffix = "" if number == 1 else f"_{number}"
             slots |= {slot + suffix: use for slot, use in self._layer(last=number == settings.layers).items()}

@@ -1,11 +1,12 @@
 """The edge classifier, and the attention that its signs steer."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from gadkit import Relation, ops
 from gadkit.hooks import Count, Filter, Probability, State
-from gadkit.ops.signed_attention import signed_attention
 
 
 def agreement(relation: Relation, sides: Tensor) -> Tensor:
@@ -14,30 +15,6 @@ def agreement(relation: Relation, sides: Tensor) -> Tensor:
     ones = torch.ones_like(as_source)
     # As a dot product, since the gradient of a gather would be summed in no fixed order on a GPU.
     return ops.edge_dot(relation, torch.stack([ones, as_target], 1), torch.stack([as_source, ones], 1)).tanh()
-
-
-class AppendDegrees(Filter):
-    """Appends to h each relation's standardised ln(1 + degree), which a softmax over the neighbours cannot see."""
-
-    centre: Tensor
-    unit: Tensor
-
-    def build(self, state: State) -> None:
-        self.register_buffer("centre", torch.zeros(len(state.relations)))
-        self.register_buffer("unit", torch.ones(len(state.relations)))
-
-    def start(self, state: State) -> None:
-        spread, centre = torch.std_mean(self._logarithms(state), 0, correction=0)
-        self.centre.copy_(centre)
-        # Nearly equal degrees would otherwise blow up those of another graph.
-        self.unit.copy_(spread.clamp(min=0.5))
-
-    def run(self, state: State) -> None:
-        state["h"] = torch.cat([state["h"].flatten(1), (self._logarithms(state) - self.centre) / self.unit], 1)
-
-    @staticmethod
-    def _logarithms(state: State) -> Tensor:
-        return torch.stack([relation.degree for relation in state.relations.values()], 1).log1p()
 
 
 class EdgeClassifier(Filter):
@@ -87,10 +64,10 @@ class SignedAttention(Filter):
 
     def run(self, state: State) -> None:
         h, outputs = state["h"].flatten(1), []
-        for (name, relation), project, attend in zip(state.relations.items(), self.project, self.attend, strict=True):
-            z = project(h)
-            source, target = (z.unflatten(1, (self.heads, -1)) @ half for half in attend.weight.view(2, -1))
-            outputs.append(signed_attention(relation, z, source, target + attend.bias, state["edge.signs"][name]))
+        for at, (name, relation) in enumerate(state.relations.items()):
+            z, attend = self.project[at](h), cast(nn.Linear, self.attend[at])
+            source, target = (z.unflatten(1, (self.heads, -1)) @ half for half in attend.weight[0].chunk(2))
+            outputs.append(ops.signed_attention(relation, z, source, target + attend.bias, state["edge.signs"][name]))
         if self.own is not None:
             outputs.append(self.own(h))
         stacked = torch.stack(outputs, 1)

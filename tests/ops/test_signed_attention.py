@@ -6,7 +6,7 @@ from op_guarantees import Guarantees
 from oracles import KINDS, assert_matches, assert_near, example, relation_of
 
 import gadkit
-from gadkit.ops.signed_attention import signed_attention
+from gadkit.ops import signed_attention
 
 
 def dense_attention(matrix, signs, values, source_scores, target_scores, slope=0.01):
