@@ -35,9 +35,9 @@ class Effort:
 
 def effort_for(graph: Graph, level: str) -> Effort:
     if level == "thorough" or (level == "auto" and graph.num_nodes <= _THOROUGH_UP_TO_NODES):
-        blind = [Role("shallow", "all"), Role("random", "all"), Role("random", "own"), Role("deep", "best")]
-        informed = [Role(style, "best", reads_labels=True) for style in ("shallow", "random", "deep")]
-        roles = (*blind, Role("random", "best"), *informed)
+        first = Role("shallow", "all"), Role("random", "all"), Role("random", "own")
+        later = (Role(style, "best", labels) for labels in (False, True) for style in ("shallow", "random", "deep"))
+        roles = (*first, *later)
         return Effort(roles, 1200, kept=None, rows=1_000_000, folds=10, learning_rate=0.04, rounds=1500, patience=50)
     roles = (Role("medium", "all"), Role("medium", "all", reads_labels=True))
     rows = max(30_000, graph.num_nodes // 8)

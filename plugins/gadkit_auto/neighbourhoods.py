@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from gadkit import Graph, Relation, ops
-from gadkit.hooks import registry
+from gadkit import Graph, Relation, hooks, ops
 from gadkit_auto.views import View
 
 HOPS = 2
@@ -90,7 +89,7 @@ class _Summary:
 
     @cached_property
     def bands(self) -> Tensor:
-        return registry().get("filter", "beta-wavelets")(order=HOPS)(self.relation, self.signals)
+        return hooks.registry().get("filter", "beta-wavelets")(order=HOPS)(self.relation, self.signals)
 
     gap = property(lambda self: self.signals - self.mean)
     spread = property(lambda self: ops.neighbour_std(self.relation, self.signals))

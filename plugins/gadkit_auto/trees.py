@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 
 _STYLES: dict[str, dict[str, Any]] = {
     "shallow": {"num_leaves": 6, "feature_fraction": 0.2},
-    "medium": {"num_leaves": 24, "feature_fraction": 0.4},
+    "medium": {"num_leaves": 24, "feature_fraction": 0.4, "max_bin": 63},
     "deep": {"num_leaves": 63, "feature_fraction": 0.3},
     "random": {"num_leaves": 31, "feature_fraction": 0.3, "extra_trees": True},
 }
 # A validation set with few anomalies can favour the very first round by chance.
 _LEAST_ROUNDS = 25
+_FINE_BINS_UP_TO_COLUMNS = 256
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -122,7 +123,7 @@ def _parameters(style: str, rows: int, width: int) -> dict[str, Any]:
         "lambda_l2": 5,
         "min_data_in_leaf": leaf_rows,
         "min_data_per_group": leaf_rows,
-        "max_bin": 63,
+        "max_bin": _STYLES[style].get("max_bin", 255 if width <= _FINE_BINS_UP_TO_COLUMNS else 63),
         "bin_construct_sample_cnt": 20_000,
         "seed": int(torch.randint(2**31 - 1, ())),
         "deterministic": True,
