@@ -65,7 +65,8 @@ class Data:
         with warnings.catch_warnings():
             # The commands print them from the summary.
             warnings.simplefilter("ignore", TableWarning)
-            return gadkit.read_tables(**self._table_options() | {"edges": self._named_edges()}, like=model)
+            options: dict[str, Any] = {**self._table_options(), "edges": self._named_edges()}
+            return gadkit.read_tables(**options, like=model)
 
     def graph(self, model: "Detector | None" = None) -> "Graph":
         """Only the graph; warnings go to stderr."""

@@ -79,19 +79,26 @@ def read_keys(reading: Reading, table: Table, name: str) -> np.ndarray:
     return table.positions(text, table.distinct(key))
 
 
+def _category(table: Table, name: str) -> str:
+    """Some systems store an accent as a character of its own."""
+    return f"nfc_normalize({table.text(name)})"
+
+
 def _read_text(reading: Reading, table: Table, name: str, past: np.ndarray) -> Values | None:
     table.column(name, _NEEDED)
     categories = _learn_categories(reading, table, name, past) if reading.learning else reading.categories[name]
     if categories is None:
         return None
-    codes = table.positions(table.text(name), table.db.lookup(categories))
+    codes = table.positions(_category(table, name), table.db.lookup(categories))
     return Values(TEXT, np.where(codes < 0, np.nan, codes), tuple(categories))
 
 
 def _learn_categories(reading: Reading, table: Table, name: str, past: np.ndarray) -> list[str] | None:
     """None if most values occur once, as names do."""
     rows = f"{table.sql} POSITIONAL JOIN {table.db.view({'past': past})}"
-    counts = f"SELECT {table.text(name)} AS key, count(*) AS n FROM {rows} WHERE past AND key NOT NULL GROUP BY key"
+    counts = (
+        f"SELECT {_category(table, name)} AS key, count(*) AS n FROM {rows} WHERE past AND key NOT NULL GROUP BY key"
+    )
     counted = table.db.store(counts)
     distinct, filled, single = table.db.rows(f"SELECT count(*), sum(n), count(*) FILTER (n = 1) FROM {counted}")[0]
     if distinct > _FEWEST_UNIQUE and single > filled / 2:

@@ -5,6 +5,8 @@ import numpy as np
 from gadkit.errors import InputError
 from gadkit.io.tables.table import Database, Table
 
+_TOTALS = "('total', 'totals', 'grand total')"
+
 
 class Ids:
     def __init__(self, db: Database, nodes: Table | None, column: str | None) -> None:
@@ -18,6 +20,8 @@ class Ids:
         require_filled(nodes, column)
         text = nodes.text(column)
         self.sql = db.store(f"SELECT {text} AS key FROM {nodes.sql}")
+        if db.rows(f"SELECT lower(key) IN {_TOTALS} FROM {self.sql} WHERE rowid = ?", self.num_listed - 1)[0][0]:
+            raise nodes.error(column, self.num_listed - 1, "looks like a row of totals. Delete it, or move it up.")
         repeats = f"SELECT {text}, min(line), max(line) FROM {nodes.sql} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2"
         for value, first, last in db.rows(f"{repeats} LIMIT 1"):
             raise InputError(

@@ -27,14 +27,19 @@ _DATE_FORMATS = {
     "month name": ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
 }
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
-_LIKE_A_DATE = (
+_LIKE_A_DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
-    r"|\d\d?[ -]\pL{3,9}[ -]\d{4}|\pL{3,9} \d\d?, \d{4})([ T].*)?"
+    r"|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4})([ T].*)?"
 )
-_LIKE_A_NUMBER = r"[-+−(]?\p{Sc}? ?[-−]?(\pN{1,3}([\pZ,.’'']\pN{3})+|\pN+)([.,．]\pN+)?\pZ?[%\p{Sc})-]?"
+_CURRENCIES = "$¢£¥\u20a0-\u20bf"
+_LIKE_A_NUMBER = re.compile(
+    rf"[-+\u2212(]?[{_CURRENCIES}]?\s?[-\u2212]?(\d{{1,3}}([\s,.\u2019']\d{{2,3}})+|\d+)([.,\uff0e]\d+)?"
+    rf"([eE][-+]?\d+)?\s?[%{_CURRENCIES})-]?"
+)
 _WITH_DECIMAL_COMMA = r"[-+]?(\d{1,3}([\pZ.]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?"
 _NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _NAMED_AS_TIME = re.compile(r"time|date|created|opened|_at$|^ts$|^t$|^column\d+$", re.IGNORECASE)
+_NAMED_AS_STEP = re.compile(r"(^|[\W_])(time|timestamp|ts|t|date|step|day|week|month|year)$", re.IGNORECASE)
 # A few digits among codes do not make them numbers.
 _FEW_CODES = 12
 
@@ -47,39 +52,53 @@ def named_as_id(name: str) -> bool:
     return bool(_NAMED_AS_ID.search(name))
 
 
+def named_as_time(name: str) -> bool:
+    return bool(_NAMED_AS_STEP.search(name))
+
+
 def infer_kind(table: Table, name: str, decimal_comma: bool, as_time: bool = False) -> str:
     """Judged from a sample; reading the column then checks every cell."""
-    column, text = table.column(name), table.text(name)
-    filled = table.db.rows(f"SELECT count({column.sql}) FROM {table.sql}")[0][0]
-    number = _number_sql(table, name, decimal_comma)
-    sample = (
-        f"SELECT {text} AS cell, {number} AS number, lower(cell) IN ({literals(YES + NO)}) AS word FROM {table.sql} "
-        f"WHERE hash(rowid) % {1 + filled // _SAMPLE_ROWS} = 0 AND lower(cell) NOT IN ({literals(GAPS)})"
-    )
-    cells, parsed, words, dates, other_numbers, distinct, strays, whole, low, high = table.db.rows(
-        "SELECT count(*), count(number), count(*) FILTER (word), "
-        f"count(*) FILTER (regexp_full_match(cell, '{_LIKE_A_DATE}')), "
-        f"count(*) FILTER (number IS NULL AND regexp_full_match(cell, '{_LIKE_A_NUMBER}')), count(DISTINCT cell), "
-        "count(DISTINCT cell) FILTER (number IS NULL), bool_and(number = round(number)), min(number), max(number) "
-        f"FROM ({sample})"
-    )[0]
-    if not cells:
+    filled = table.db.rows(f"SELECT count({table.column(name).sql}) FROM {table.sql}")[0][0]
+    if not filled:
         return EMPTY
-    if dates > cells / 2:
+    # A column of mostly "NA" may have no value in the sample.
+    sample = _sample(table, name, decimal_comma, 1 + filled // _SAMPLE_ROWS) or _sample(table, name, decimal_comma, 1)
+    if not sample:
+        return TEXT
+    numbers = np.array([number for _, number in sample if number is not None])
+    strays = [cell for cell, number in sample if number is None]
+    if sum(map(bool, map(_LIKE_A_DATE.fullmatch, strays))) > len(sample) / 2:
         return _date_kind(table, name)
     if named_as_id(name) and not as_time:
         return TEXT
-    if parsed == cells and (as_time or _NAMED_AS_TIME.search(name)):
+    if not strays and (as_time or _NAMED_AS_TIME.search(name)):
         for kind in ("seconds", "milliseconds"):
-            if _PLAUSIBLE_DAYS[0] < low / _PER_DAY[kind] and high / _PER_DAY[kind] < _PLAUSIBLE_DAYS[1]:
+            if (
+                _PLAUSIBLE_DAYS[0]
+                < numbers.min() / _PER_DAY[kind]
+                <= numbers.max() / _PER_DAY[kind]
+                < _PLAUSIBLE_DAYS[1]
+            ):
                 return kind
     if as_time:
         return STEPS
-    if parsed == cells:
+    if not strays:
         return NUMBER
-    repeated_codes = distinct <= _FEW_CODES and cells - parsed >= max(2, cells / 10)
-    are_codes = whole and not other_numbers and (strays > _FEW_CODES or repeated_codes)
-    return NUMBER if parsed - words + other_numbers > cells / 2 and not are_codes else TEXT
+    words = sum(cell.lower() in YES + NO for cell, _ in sample)
+    other_numbers = sum(map(bool, map(_LIKE_A_NUMBER.fullmatch, strays)))
+    repeated_codes = len(set(sample)) <= _FEW_CODES and len(strays) >= max(2, len(sample) / 10)
+    are_codes = (numbers == numbers.round()).all() and not other_numbers
+    are_codes = are_codes and (len(set(strays)) > _FEW_CODES or repeated_codes)
+    return NUMBER if len(numbers) - words + other_numbers > len(sample) / 2 and not are_codes else TEXT
+
+
+def _sample(table: Table, name: str, decimal_comma: bool, one_in: int) -> list[tuple[str, float | None]]:
+    """Cells that are no gaps, each with the number that it spells."""
+    text = table.text(name)
+    return table.db.rows(
+        f"SELECT {text}, {_number_sql(table, name, decimal_comma)} FROM {table.sql} "
+        f"WHERE hash(rowid) % {one_in} = 0 AND lower({text}) NOT IN ({literals(GAPS)}) LIMIT {2 * _SAMPLE_ROWS}"
+    )
 
 
 def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool) -> np.ndarray:

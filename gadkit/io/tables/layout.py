@@ -58,7 +58,8 @@ class Layout:
         if "kinds" not in origin:
             raise InputError("This model was not trained on tables. Give it a graph like the one it was trained on.")
         stored = deepcopy(dict(origin))
-        return cls(**stored | {"edges": {name: EdgeLayout(**edges) for name, edges in stored["edges"].items()}})
+        stored["edges"] = {name: EdgeLayout(**edges) for name, edges in stored["edges"].items()}
+        return cls(**stored)
 
     def updated(self, given: dict[str, Any]) -> "Layout":
         """With the options given for later tables, which may name their ids and spell their labels differently."""

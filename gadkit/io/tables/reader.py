@@ -55,7 +55,7 @@ class Reader:
         if learning:
             layout.link_by = [self.nodes.column(name).name for name in layout.link_by]
             taken = [layout.id, *layout.link_by, *layout.time, None if listing else layout.label]
-            layout.kinds = choose_kinds(self.reading, self.nodes, taken, may_hold_label=y is None)
+            layout.kinds = choose_kinds(self.reading, self.nodes, taken, may_hold_label=y is None or bool(listing))
         past = timeline.nodes[: self.ids.num_listed] if timeline else np.ones(self.ids.num_listed, bool)
         columns = read_features(self.reading, self.nodes, past)
         for name, values in columns.items():

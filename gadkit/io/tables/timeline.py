@@ -9,7 +9,7 @@ from gadkit.errors import InputError
 from gadkit.graph import Split
 from gadkit.io.tables.columns import read_values
 from gadkit.io.tables.edges import EdgeRecords
-from gadkit.io.tables.kinds import STEPS, infer_kind, is_time
+from gadkit.io.tables.kinds import STEPS, infer_kind, is_time, named_as_time
 from gadkit.io.tables.layout import Reading
 from gadkit.io.tables.roles import present
 from gadkit.io.tables.summary import listed
@@ -54,7 +54,7 @@ class Clock:
     def read(self, table: Table, name: str) -> np.ndarray:
         kind = infer_kind(table, name, bool(self.reading.layout.decimal_comma), as_time=True)
         if not is_time(kind):
-            raise InputError(f"{table.title}, column {name!r} is empty, so it tells no time.")
+            raise InputError(f"{table.title}, column {name!r} holds no times.")
         self.note(table, name, kind)
         return read_values(self.reading, table, name, kind).numbers
 
@@ -69,6 +69,8 @@ class Clock:
     def of_edges(self, table: Table, edges: EdgeRecords) -> np.ndarray | None:
         name = self.column(table, [name for name, values in edges.columns.items() if is_time(values.kind)])
         if name is None:
+            for other in filter(named_as_time, edges.columns):
+                raise InputError(f"Is {other!r} the time of {table.title}? Give it to another --time, or to --ignore.")
             self.reading.summary.warnings.append(
                 f"{table.title} has no times, so training sees all its edges between past nodes. If some arose later, "
                 "add their times, and name that column with another --time."
@@ -93,8 +95,9 @@ def split_by_time(
     """`arrivals` and `verdicts` tell when each node arose and got its label, or NaN. `edges` has indices and times."""
     first_edge = np.full(len(arrivals), np.nan)
     for index, times in edges.values():
-        for nodes in index if times is not None else ():
-            np.fmin.at(first_edge, nodes, times)
+        if times is not None:
+            np.fmin.at(first_edge, index[0], times)
+            np.fmin.at(first_edge, index[1], times)
     arrivals = np.where(np.isnan(arrivals), first_edge, arrivals)
     if np.isnan(arrivals).all():
         arrivals[:] = -np.inf
