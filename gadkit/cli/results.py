@@ -15,7 +15,7 @@ import gadkit
 from gadkit.analysis.report import top_suspects, write_report
 from gadkit.errors import InputError
 from gadkit.files import atomic_path
-from gadkit.graph import Graph, Split
+from gadkit.graph import Graph
 from gadkit.io.scores import write_scores
 from gadkit.io.tables import Tables
 from gadkit.io.tables.summary import printable
@@ -52,7 +52,7 @@ def deliver(model: Detector, tables: Tables, out: Path, refit: bool = False) -> 
         advance("refitting" if refit else "saving")
         (model.refit(graph) if refit else model).save(model_file)
     _print_metrics(metrics)
-    _print_suspects(graph, scores, split)
+    _print_suspects(graph, scores)
     console.print(f"Wrote {', '.join(FILES[:-1])} and {FILES[-1]} to {out}", soft_wrap=True)
     if refit:
         console.print(_REFITTED, soft_wrap=True)
@@ -80,8 +80,8 @@ def _print_metrics(metrics: dict[str, Any]) -> None:
         console.print(table)
 
 
-def _print_suspects(graph: Graph, scores: Tensor, split: Split | None) -> None:
-    nodes = top_suspects(graph, scores, split)
+def _print_suspects(graph: Graph, scores: Tensor) -> None:
+    nodes = top_suspects(graph, scores)
     table = Table("Top suspects", "Score", "Label", box=None)
     for node_id, score, label in zip(graph.ids_of(nodes), scores[nodes], graph.labels[nodes], strict=True):
         table.add_row(printable([node_id]), f"{score:.4f}", ("normal", "anomaly", "unknown")[label])

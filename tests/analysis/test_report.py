@@ -78,15 +78,15 @@ def test_the_page_shows_the_test_metrics_beside_the_baseline_and_the_suspects_in
         ours, theirs = metric(GRAPH.y[test], scores[test]), metric(GRAPH.y[test], without_graph)
         assert f"bwgnn {ours:.3f} no graph {theirs:.3f}" in page.text
     assert f"{model.predict(GRAPH).sum()} of 300 nodes flagged" in page.text
-    assert re.findall(r"(acct-\d+) score", page.text) == list(GRAPH.ids_of(top_suspects(GRAPH, scores, model.split_)))
+    assert re.findall(r"(acct-\d+) score", page.text) == list(GRAPH.ids_of(top_suspects(GRAPH, scores)))
     assert all(title in page.text for title in ("Precision and recall", "Alert budget", "Spectrum"))
     assert page.source.count('<svg class="neighbourhood"') == page.source.count('<table class="reasons"') == 10
 
 
-def test_suspects_leave_out_only_the_anomalies_known_to_training_and_validation():
+def test_suspects_leave_out_every_known_anomaly():
     graph, scores = Graph(np.ones((6, 1)), y=[1, 0, 1, 1, -1, 0]), torch.tensor([6.0, 5, 4, 3, 3, 1])
-    assert top_suspects(graph, scores, Split([0, 1], [2], [3]), 3).tolist() == [1, 3, 4]
-    assert top_suspects(graph, scores, None).tolist() == [0, 1, 2, 3, 4, 5]
+    assert top_suspects(graph, scores, 2).tolist() == [1, 4]
+    assert top_suspects(graph.with_labels(None), scores).tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_users_text_stays_text_and_nothing_is_fetched(report, marked_up):

@@ -52,7 +52,7 @@ def write_report(
         graph=graph,
         flagged=int((scores > model.threshold_).sum()),
         labelled=int((graph.labels >= 0).sum()),
-        known_anomalies=int((known_labels(graph, split) == 1).sum()),
+        known_anomalies=int((graph.labels == 1).sum()),
         quality=quality,
         ranks=None if quality else charts.scores_by_rank(scores, model.threshold_),
         spectrum=energy_by_frequency(graph, relations),
@@ -93,7 +93,7 @@ def _quality(model: Detector, graph: Graph, scores: Tensor, split: Split | None)
 def _suspects(model: Detector, graph: Graph, scores: Tensor, split: Split | None) -> list[dict[str, Any]]:
     explainer = Explainer(model, graph, scores, _EFFORT)
     known, flagged, suspects = known_labels(graph, split), scores > model.threshold_, []
-    for row in top_suspects(graph, scores, split).tolist():
+    for row in top_suspects(graph, scores).tolist():
         explanation = explainer.explain(row)
         suspects.append(
             {

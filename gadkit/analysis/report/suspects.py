@@ -20,9 +20,9 @@ def known_labels(graph: Graph, split: Split | None) -> Tensor:
     return known
 
 
-def top_suspects(graph: Graph, scores: Tensor, split: Split | None, count: int = 10) -> Tensor:
-    """The rows with the highest scores, leaving out the anomalies that training or validation knew."""
-    candidates = (known_labels(graph, split) != 1).nonzero()[:, 0]
+def top_suspects(graph: Graph, scores: Tensor, count: int = 10) -> Tensor:
+    """The rows with the highest scores, leaving out every node that is labelled an anomaly."""
+    candidates = (graph.labels.cpu() != 1).nonzero()[:, 0]
     return candidates[scores.cpu()[candidates].argsort(descending=True, stable=True)[:count]]
 
 
