@@ -25,6 +25,8 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
             raise InputError(f"--set takes KEY=VALUE, got {assignment!r}.")
         if key in ("seed", "device", "name"):
             raise InputError(f"Give the {key} with --{'detector' if key == 'name' else key}, not with --set.")
+        if key in settings:
+            raise InputError(f"--set gives {key} twice. For a list, separate the values with commas.")
         settings[key] = _parse_value(text)
     return settings
 

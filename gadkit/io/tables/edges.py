@@ -9,7 +9,7 @@ from gadkit.io.tables.columns import Values, choose_kinds, describe, read_values
 from gadkit.io.tables.ids import Ids, require_filled
 from gadkit.io.tables.kinds import EMPTY, NUMBER, TEXT
 from gadkit.io.tables.layout import EdgeLayout, Reading
-from gadkit.io.tables.roles import find_ends
+from gadkit.io.tables.roles import find_ends, named_as_source
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table
 
@@ -64,6 +64,11 @@ def _learn_layout(reading: Reading, table: Table) -> EdgeLayout:
     relation, weight = table.find(layout.relation), table.find(layout.weight)
     taken = [relation, weight, *layout.time, *layout.ignore]
     source, target = find_ends(table, table.find(layout.source), table.find(layout.target), taken)
+    if table.has_header and not (layout.source or layout.target or layout.id or named_as_source(source)):
+        reading.summary.warnings.append(
+            f"the first row of {table.title} ({source!r}, {target!r}) was taken for its header. If it is an edge, put "
+            "the row source,target above it."
+        )
     kinds = choose_kinds(reading, table, [source, target, relation], may_hold_label=True)
     for name in [name for name, kind in kinds.items() if kind in (TEXT, EMPTY)]:
         reading.summary.assign(table, f"left out as {kinds.pop(name)}", name)

@@ -81,7 +81,7 @@ def infer_kind(table: Table, name: str, decimal_comma: bool, as_time: bool = Fal
             ):
                 return kind
     if as_time:
-        return STEPS
+        return STEPS if len(numbers) else TEXT
     if not strays:
         return NUMBER
     words = sum(cell.lower() in YES + NO for cell, _ in sample)

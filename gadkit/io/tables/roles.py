@@ -66,6 +66,10 @@ def find_label(table: Table, taken: Iterable[str | None]) -> str | None:
     return named[0]
 
 
+def named_as_source(name: str) -> bool:
+    return _only_named([name], _SOURCES) is not None
+
+
 def looks_like_label(table: Table, name: str) -> bool:
     return bool(_LIKE_A_LABEL.fullmatch("".join(_words(name)))) and _count_distinct(table, name) <= _MOST_LABEL_VALUES
 

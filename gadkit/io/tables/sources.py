@@ -87,6 +87,9 @@ def _as_plain_utf8(path: Path, copy: Path, encoding: str) -> Path:
 def _from_text(db: Database, path: str, compression: str, title: str, hints: HeaderHints) -> Table:
     sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv($1, all_varchar = true, {_DIALECT})"
     separator, width = db.rows(sniff, path, compression)[0]
+    if width < hints.id_columns:
+        # DuckDB does not try spaces, which lists of edges often have.
+        separator, width = db.rows(sniff.replace("$1,", "$1, delim = ' ',"), path, compression)[0]
     # One more than expected, to catch rows that are too long.
     cells = [f"c{index}" for index in range(width + 1)]
     types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)

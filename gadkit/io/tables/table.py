@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -93,18 +94,23 @@ class Table:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {folded(column.name): column for column in self.columns}
+
     @property
     def num_rows(self) -> int:
         return self.db.rows(f"SELECT count(*) FROM {self.sql}")[0][0]
 
     def find(self, name: str | None) -> str | None:
         """This table's spelling of a column's name, if it has the column."""
-        return next((own for own in self.names if name is not None and folded(own) == folded(name)), None)
+        column = None if name is None else self._by_name.get(folded(name))
+        return None if column is None else column.name
 
     def column(self, name: str, remedy: str = "") -> Column:
-        if (own := self.find(name)) is None:
+        if folded(name) not in self._by_name:
             raise unknown_name(f"column of {self.title}:", name, self.names, remedy)
-        return self.columns[self.names.index(own)]
+        return self._by_name[folded(name)]
 
     def text(self, name: str) -> str:
         """SQL for the column as text."""

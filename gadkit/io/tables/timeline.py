@@ -54,7 +54,7 @@ class Clock:
     def read(self, table: Table, name: str) -> np.ndarray:
         kind = infer_kind(table, name, bool(self.reading.layout.decimal_comma), as_time=True)
         if not is_time(kind):
-            raise InputError(f"{table.title}, column {name!r} holds no times.")
+            raise InputError(f"{table.title}, column {name!r} holds neither dates nor numbers.")
         self.note(table, name, kind)
         return read_values(self.reading, table, name, kind).numbers
 

@@ -17,7 +17,10 @@ from gadkit.io.tables import TableWarning
 pytestmark = pytest.mark.filterwarnings("ignore::gadkit.io.tables.TableWarning")
 
 NAN = np.nan
-NODES = "id,age,plan,vip,opened,fraud|007,1.5,b,true,2024-01-01,1|7,,a,false,2024-01-11,0|1e5,3,NA,,,|NA,NA,,yes,2024-01-09,0"
+NODES = (
+    "id,age,plan,vip,opened,fraud|007,1.5,b,true,2024-01-01,1|7,,a,false,2024-01-11,0|"
+    "1e5,3,NA,,,|NA,NA,,yes,2024-01-09,0"
+)
 IDS = ["007", "7", "1e5", "NA"]
 X = [[1.5, 2, 1, 10], [NAN, 1, 0, 0], [3, 0, NAN, NAN], [NAN, NAN, 1, 2]]
 
@@ -207,10 +210,15 @@ def test_edge_tables_give_features_per_node(write):
 
 
 def test_duplicate_and_one_way_pairs_change_nothing(write):
-    once, repeated = (read_tables(edges=write("e.csv", text)).graph for text in ("1,2|2,3", "2,1|3,2|1,2|2,1|3,3"))
+    once, repeated = (read_tables(edges=write("e.csv", text)).graph for text in ("1 2|2 3", "2,1|3,2|1,2|2,1|3,3"))
     assert once.ids.tolist() == repeated.ids.tolist() == ["1", "2", "3"]
     assert torch.equal(once.x, repeated.x)
     assert torch.equal(once.relations["edges"].edge_index, repeated.relations["edges"].edge_index)
+
+
+def test_a_first_row_that_may_be_an_edge_is_pointed_out(write):
+    with pytest.warns(TableWarning, match="'ann', 'bob'.*header"):
+        read_tables(edges=write("e.csv", "ann,bob|cy,dee"))
 
 
 def test_relation_weight_and_direction_have_their_effect(write):
