@@ -89,6 +89,23 @@ class Guarantees:
         with pytest.raises(gadkit.InputError, match=cause):
             op(example("plain", 24)[0], x)
 
+    def test_other_derivatives_are_right_or_refused(self, op):
+        relation, x = example("plain", 24)[0], torch.randn(24, 3)
+
+        def tangent(x):
+            return torch.func.jvp(lambda x: op(relation, x), (x,), (x.flip(0),))[1]
+
+        def second(x):
+            x = x.clone().requires_grad_()
+            (first,) = torch.autograd.grad(op(relation, x).square().sum(), x, create_graph=True)
+            return torch.autograd.grad(first.square().sum(), x)[0]
+
+        for derivative in (tangent, second):
+            try:
+                assert_near(derivative(x), derivative(x.double()), 1e-4)
+            except NotImplementedError as error:
+                assert "float64" in str(error)
+
     def test_training_after_inference_mode(self, op):
         relation, x = relation_of(torch.randint(24, (2, 70)), 24), torch.randn(24, 3)
         with torch.inference_mode():

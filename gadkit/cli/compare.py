@@ -34,6 +34,7 @@ def compare(
     from gadkit.hooks import registry
 
     names = registry().names("detector") if detectors == "all" else detectors.replace(",", " ").split()
+    data.protect(out / name for name in ("summary.csv", "runs.csv", "comparison.png"))
     chosen = _settings_by_detector(names, parse_settings(settings))
     models = {name: gadkit.detector(name, device=device, **chosen[name]) for name in names}
     result = comparison.compare(data.graph(), models, seeds, protocol, out, _announce)

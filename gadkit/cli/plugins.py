@@ -2,6 +2,7 @@ import inspect
 import shlex
 import textwrap
 import traceback
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +19,12 @@ def list_plugins() -> None:
     from gadkit.hooks import registry
     from gadkit.hooks.settings import defaults_of
 
+    offers = Counter((entry.kind, entry.name) for entry in registry().entries())
     for kind, name, factory, origin in registry().entries():
         typer.echo(f"{kind} {typer.style(name, bold=True)} ({origin})")
         defaults = defaults_of(factory.Settings if kind == "detector" else factory)
         details = [
+            "Unusable: another plugin offers the same name. Uninstall one." if offers[kind, name] > 1 else "",
             (inspect.getdoc(factory) or "").partition("\n")[0],
             " ".join(key if value is inspect.Parameter.empty else f"{key}={value}" for key, value in defaults.items()),
             " | ".join(f"preset={preset}" for preset in getattr(factory, "presets", ())),

@@ -16,6 +16,8 @@ def as_array(values: ArrayLike, what: str) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         dense = values.detach().to_dense().cpu()
         return (dense.float() if dense.dtype == torch.bfloat16 else dense).numpy()
+    if np.ma.is_masked(values):
+        return np.ma.filled(values.astype(np.float64), np.nan)
     try:
         return np.asarray(values.toarray() if sp.issparse(values) else values)
     except ValueError as error:

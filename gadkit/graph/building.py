@@ -51,6 +51,8 @@ def _from_keys(links: SharedKey, num_nodes: int, what: str) -> Relation:
 
 
 def _from_edges(edges: Edges, num_nodes: int, what: str) -> Relation:
+    if not isinstance(edges.directed, bool | np.bool_):
+        raise InputError(f"{what}: directed must be True or False, got {edges.directed!r}.")
     if sp.issparse(edges.index):
         raise InputError(f"{what}: expected a (2, E) edge index, got a sparse matrix; pass np.stack(A.nonzero()).")
     index = as_integers(edges.index, f"{what}: the edge index")

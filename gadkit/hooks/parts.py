@@ -91,6 +91,8 @@ class Filter(Part):
     def over_relations(self, state: State, *arguments: object) -> Tensor:
         h = state[self.reads[0]].flatten(1)
         outputs = [self(relation, h, *arguments) for relation in state.relations.values()]
+        if not isinstance(outputs[0], Tensor):
+            raise TypeError(f"forward must return a tensor, got {outputs[0]!r}.")
         return outputs[0][:, None] if len(outputs) == 1 else torch.stack(outputs, 1)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+import torch
 from torch import Tensor
 
-from gadkit.graph import Relation
+from gadkit.graph import Graph, Relation
 
 T = TypeVar("T")
 
@@ -39,6 +40,14 @@ class State:
     _at_targets: dict[str, Tensor] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, graph: Graph, category_counts: tuple[int, ...], seed: int) -> Self:
+        """The state before the first part, with every node as a target."""
+        everyone = torch.arange(graph.num_nodes, device=graph.device)
+        train_nodes = everyone if graph.y is None else everyone[graph.y >= 0]
+        relations, values = dict(graph.relations), {"x": graph.x, "h": graph.x}
+        return cls(values, relations, relations, graph.labels, train_nodes, everyone, category_counts, seed)
+
     @property
     def num_nodes(self) -> int:
         return len(self.labels)
@@ -48,11 +57,9 @@ class State:
         return self.labels[self.targets]
 
     def __getitem__(self, name: str) -> Any:
-        if not (self._narrow and is_node_value(name)):
+        if name in self.values and not (self._narrow and is_node_value(name)):
             return self.values[name]
-        if name not in self._at_targets:
-            self._at_targets[name] = self.values[name].index_select(0, self.targets)
-        return self._at_targets[name]
+        return self.at_targets(name)
 
     def __setitem__(self, name: str, value: Any) -> None:
         (self._at_targets if self._narrow and is_node_value(name) else self.values)[name] = value
@@ -62,7 +69,16 @@ class State:
 
     def at_targets(self, name: str) -> Tensor:
         """A node value's rows for the targets, wherever in the recipe it is asked for."""
-        return self[name] if self._narrow else self[name].index_select(0, self.targets)
+        if name in self._at_targets:
+            return self._at_targets[name]
+        rows = self.values[name].index_select(0, self.targets)
+        if self._narrow:
+            self._at_targets[name] = rows
+        return rows
+
+    def write_at_targets(self, name: str, rows: Tensor) -> None:
+        """Write a node value that has rows for the targets only."""
+        self._at_targets[name] = rows
 
     def write_needed(self, name: str, value: Tensor) -> None:
         """Write a node value that has rows for the `needed` nodes only."""

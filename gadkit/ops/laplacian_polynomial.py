@@ -56,7 +56,7 @@ def chebyshev_polynomial(
 
 
 def _checked_coefficients(coefficients: ArrayLike) -> Tensor:
-    rows = coefficients if isinstance(coefficients, list | tuple) else ()
+    rows = coefficients if isinstance(coefficients, (list, tuple)) else ()
     if len({len(row) for row in rows if hasattr(row, "__len__")}) > 1:
         raise InputError("The rows of coefficients differ in length; pad the shorter ones with zeros.")
     bank = torch.as_tensor(coefficients, dtype=torch.float64)

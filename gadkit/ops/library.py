@@ -5,12 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
 
 # `torch.library.custom_op` would import torch._dynamo, which takes about a second.
 _library = torch.library.Library("gadkit", "DEF")
+_USE_FLOAT64 = "In float64 the op runs in plain torch, which has derivatives of every order and mode."
 
 
 def define(
@@ -25,16 +27,29 @@ def define(
     for key in ("CPU", "CUDA"):
         _library.impl(name, kernel, key)
     torch.library.register_fake(f"gadkit::{name}", shapes, lib=_library)
-    if gradient is not None:
-        torch.library.register_autograd(f"gadkit::{name}", gradient, setup_context=remember, lib=_library)
-    return getattr(torch.ops.gadkit, name).default
+
+    def refuse(*_: object) -> None:
+        raise NotImplementedError(f"gadkit::{name} has no gradient. {_USE_FLOAT64}")
+
+    torch.library.register_autograd(f"gadkit::{name}", gradient or refuse, setup_context=remember, lib=_library)
+    op = getattr(torch.ops.gadkit, name).default
+
+    def call(*arguments: Any) -> Any:
+        # Torch would silently give such an op a tangent of zero.
+        if any(isinstance(value, Tensor) and unpack_dual(value).tangent is not None for value in arguments):
+            raise NotImplementedError(f"gadkit::{name} has no forward-mode derivative. {_USE_FLOAT64}")
+        return op(*arguments)
+
+    return call
 
 
 def check_node_values(relation: Relation, x: Tensor, name: str = "x") -> None:
     if not isinstance(relation, Relation):
         raise InputError(f"relation must be one of graph.relations, got {type(relation).__name__}.")
     if not isinstance(x, Tensor) or not x.is_floating_point():
-        raise InputError(f"{name} must be a floating-point tensor, got {getattr(x, 'dtype', type(x).__name__)}.")
+        raise InputError(
+            f"{name} must be a floating-point tensor, got {x.dtype if isinstance(x, Tensor) else type(x)}."
+        )
     if x.dim() != 2 or x.shape[0] != relation.num_nodes:
         raise InputError(f"{name} must have shape ({relation.num_nodes}, width), a row per node; got {tuple(x.shape)}.")
     if x.device != relation.device:

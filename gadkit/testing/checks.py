@@ -75,6 +75,15 @@ def unseen_nodes(make: Maker) -> None:
     _require_same(before, model.score(graph), "Scoring another graph in between")
 
 
+def any_subset(make: Maker) -> None:
+    """A node's score does not depend on which other nodes are scored with it."""
+    graph = _graph()
+    model, nodes = make().fit(graph), torch.tensor([250, 3, 41])
+    whole, alone = model.score(graph), model.score_prepared(model.prepare(graph), nodes.to(model.device)).cpu()
+    gap = float((whole[nodes] - alone).abs().max())
+    _require(gap <= 1e-3 * whole.std(), f"Scoring three nodes alone changed their scores by up to {gap:.3g}.")
+
+
 def isolated_nodes(make: Maker) -> None:
     """Scores stay finite with isolated nodes at the end, an empty relation, or no edges at all."""
     graph = _graph()
@@ -136,6 +145,7 @@ CHECKS: dict[str, Callable[[Maker], None]] = {
         no_label_leak,
         save_and_load,
         unseen_nodes,
+        any_subset,
         isolated_nodes,
         untouched_inputs,
         awkward_features,

@@ -7,6 +7,7 @@ from gadkit.errors import unknown_name
 from gadkit.hooks import registry
 from gadkit.testing.checks import CHECKS, CheckFailed, Maker
 from gadkit.training import detector
+from gadkit.training.rehearsal import gives_score
 
 _HOST = "gcn"
 
@@ -18,7 +19,8 @@ def maker_for(name: str, **settings: Any) -> Maker:
         known = {entry.name for entry in registry().entries()}
         raise unknown_name("detector or part", name, known, registry().remedy)
     if "detector" not in kinds:
-        name, settings = _HOST, {kinds[0]: {"name": name, **settings}}
+        auxiliary = kinds[0] == "loss" and not gives_score(registry().get("loss", name))
+        name, settings = _HOST, {"extra_losses" if auxiliary else kinds[0]: {"name": name, **settings}}
     settings = {"progress": False, **registry().get("detector", name).brief, **settings}
     detector(name, **settings)  # a wrong setting is the caller's error, and no failed check
     return lambda: detector(name, **settings)

@@ -1,5 +1,7 @@
 """What every detector shares: settings, the rules on labels, calibration, the threshold and the model file."""
 
+import inspect
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +18,7 @@ from gadkit.hooks.settings import checked, resolve
 from gadkit.ops.backend import usable_device
 from gadkit.training import metrics
 from gadkit.training.decision import Calibration, budget_threshold
-from gadkit.training.held_out import id_hashes, without_labels_of
+from gadkit.training.held_out import remember, without_labels_of
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import write_model
 from gadkit.training.schema import Schema
@@ -100,6 +102,10 @@ class Detector:
         }
 
     def configure(self, settings: dict[str, Any]) -> None:
+        declared = vars(self.Settings)
+        own = {name for name in declared if not name.startswith("_") and not callable(getattr(self.Settings, name))}
+        if "__dataclass_fields__" not in declared or own - inspect.get_annotations(self.Settings).keys():
+            raise InputError(f"The Settings of {self.name} need @dataclass(frozen=True), and a type for each setting.")
         self.settings = self.Settings(**resolve(self.Settings, settings, self.name))
 
     def all_settings(self) -> dict[str, Any]:
@@ -119,7 +125,7 @@ class Detector:
     @property
     def hops(self) -> float:
         """How far along edges the fitted model looks; `math.inf` for the whole graph."""
-        raise NotImplementedError
+        return math.inf
 
     def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
         """Train afresh on a graph that has training labels only, or none, and return the number of rounds kept.
@@ -153,6 +159,7 @@ class Detector:
             graph = self.schema_.align(graph).to(self.device)
             self.split_ = split = split or Split.stratified(graph.labels, seed=self.seed)
             split.check(graph.num_nodes)
+            self._split_nodes = graph.num_nodes
             train, val = (nodes.to(self.device) for nodes in (split.train, split.val))
             train, val = train[graph.labels[train] >= 0], val[graph.labels[val] >= 0]
             supervised = len(train) > 0 if self.supervised is None else self.supervised
@@ -179,7 +186,7 @@ class Detector:
             _require_both_classes(graph.labels, "training")
             with self._all_or_nothing(), self._seeded():
                 self.learn(graph, None, self.rounds_)
-                self.held_out_ = self.held_out_[:0]
+                self.held_out_, self.split_ = self.held_out_[:0], None
         return self
 
     def carry_forward(self, graph: Graph, split: Split, *, top: int | None = None) -> Self:
@@ -192,6 +199,7 @@ class Detector:
         split.check(graph.num_nodes)
         with self._all_or_nothing():
             self.split_, self.held_out_ = split, torch.cat([self.held_out_, self._held_out(graph, split)]).unique()
+            self._split_nodes = graph.num_nodes
             if top is not None:
                 self.threshold_ = budget_threshold(self.score(graph), top)
         return self
@@ -211,8 +219,10 @@ class Detector:
     def evaluate(self, graph: Graph, split: Split | None = None, scores: Tensor | None = None) -> dict[str, Any]:
         """AUROC, AUPRC, recall at K and `predict`'s macro-F1 for `val` and `test`; None where a class is absent."""
         scores, split = self.score(graph) if scores is None else scores, split or self.split_
-        if split is None:
-            raise InputError("A loaded model does not know its split; pass one to evaluate.")
+        if split is None or (split is self.split_ and graph.num_nodes != self._split_nodes):
+            raise InputError(
+                "Pass a split to evaluate. A model knows only that of `fit`, until it is refitted or saved."
+            )
         split.check(graph.num_nodes)
         parts = {"val": split.val, "test": split.test}
         return {name: metrics.evaluate(scores[at], graph.labels[at], self.threshold_) for name, at in parts.items()}
@@ -263,19 +273,19 @@ class Detector:
 
     def _finite_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
         with self._seeded(), torch.no_grad():
-            raw = self.raw_scores(graph, nodes).double()
+            raw = torch.as_tensor(self.raw_scores(graph, nodes), dtype=torch.float64, device=nodes.device)
         if raw.shape != nodes.shape:
             raise InputError(f"{self.name} gave scores of shape {tuple(raw.shape)} for {len(nodes)} nodes.")
         if not raw.isfinite().all():
             node = graph.ids_of(nodes[~raw.isfinite()][:1])[0]
-            raise InputError(f"The score of node {node} is not finite. Unscaled features may be too large for it.")
+            raise InputError(f"The score of node {node} is not finite. Scale the features, or lower learning_rate.")
         return raw
 
     def _held_out(self, graph: Graph, split: Split) -> Tensor:
         # A labelled node outside the split may be someone's test node too.
         withheld = (graph.labels >= 0).cpu().index_fill(0, split.train, False)
         withheld[torch.cat([split.val, split.test])] = True
-        return id_hashes(graph, (withheld & self.reads_labels).nonzero()[:, 0]).unique()
+        return remember(graph, (withheld & self.reads_labels).nonzero()[:, 0])
 
     def _decide(self, visible: Graph, validation: Validation | None, top: int | None) -> None:
         supervised, scored = visible.y is not None, visible if self.reads_labels else visible.with_labels(None)

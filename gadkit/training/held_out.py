@@ -28,7 +28,18 @@ def _mix(words: np.ndarray) -> np.ndarray:
     return words ^ (words >> np.uint64(31))
 
 
+def remember(graph: Graph, nodes: Tensor) -> Tensor:
+    """By id and, in case the same graph comes back with ids added or dropped, by row."""
+    return torch.cat([id_hashes(graph, nodes), _row_hashes(graph, nodes, graph.ids is None)]).unique()
+
+
+def _row_hashes(graph: Graph, nodes: Tensor, without_ids: bool) -> Tensor:
+    salt = _mix(np.array([2 * graph.num_nodes + without_ids], np.uint64))
+    return torch.from_numpy(_mix(salt + nodes.cpu().numpy().astype(np.uint64)).view(np.int64))
+
+
 def without_labels_of(graph: Graph, held_out: Tensor) -> Graph:
     labelled = (graph.labels >= 0).nonzero()[:, 0]
-    hidden = labelled[torch.isin(id_hashes(graph, labelled), held_out).to(graph.device)]
+    hashes = torch.stack([id_hashes(graph, labelled), _row_hashes(graph, labelled, graph.ids is not None)])
+    hidden = labelled[torch.isin(hashes, held_out).any(0).to(graph.device)]
     return graph.with_labels(graph.labels.index_fill(0, hidden, -1))

@@ -72,7 +72,7 @@ def train_epoch(network: Network, prepared: State, optimiser: torch.optim.Optimi
     """Returns the mean loss of the epoch's steps."""
     network.train()
     losses = []
-    for targets in network.sampler.batches(prepared):
+    for targets in network.batches(prepared):
         optimiser.zero_grad()
         loss = network.objective(prepared, targets)
         loss.backward()

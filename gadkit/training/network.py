@@ -1,6 +1,6 @@
 """A recipe's parts as one module, and the passes through them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 import torch
@@ -10,11 +10,11 @@ from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.hooks import Loss, Part, Sampler, State
 from gadkit.training.recipe import Recipe
+from gadkit.training.rehearsal import check_declarations, rehearse
 from gadkit.training.schema import Schema
 
 # Parts that see only the targets score this many at a time, which bounds their memory.
 _SCORING_BATCH = 8192
-_SAMPLE_NODES = 8
 
 
 class Network(nn.Module):
@@ -24,11 +24,11 @@ class Network(nn.Module):
         super().__init__()
         self.recipe = recipe
         self.slots = {slot: cast(Part, use.factory(**use.settings)) for slot, use in recipe.slots.items()}
-        for slot, part in self.slots.items():
-            self.add_module(f"{slot}_slot", part)
         last = [slot for slot, part in self.slots.items() if isinstance(part, Loss) and slot not in recipe.order]
         self.order = [*recipe.order, *last]
-        self._check()
+        check_declarations(recipe, self.slots, self.order)
+        for slot, part in self.slots.items():
+            self.add_module(f"{slot}_slot", part)
         self._unstarted: set[str] = set()
 
     @property
@@ -47,54 +47,14 @@ class Network(nn.Module):
     def hops(self) -> float:
         return sum(self.slots[slot].hops for slot in self.order)
 
-    def _check(self) -> None:
-        if unknown := [slot for slot in [*self.order, "loss"] if slot not in self.slots]:
-            raise InputError(f"The recipe has no part in the slot {unknown[0]!r}.")
-        if type(self.slots["loss"]).score is Loss.score:  # type: ignore[attr-defined]
-            raise InputError(f"{self._describe('loss')} gives no anomaly score; add it to extra_losses instead.")
-        available = {"x", "h", "labels"}
-        for slot in self.order:
-            part = self.slots[slot]
-            if isinstance(part, Sampler) and part.chooses == "targets":
-                raise InputError(f"{self._describe(slot)} chooses targets, so it belongs in the slot 'sampler'.")
-            if missing := sorted(set(part.reads) - available):
-                raise InputError(f"{self._describe(slot)} reads {missing[0]!r}, which no earlier part writes.")
-            available.update(part.writes)
-
-    def _describe(self, slot: str) -> str:
-        use = self.recipe.slots[slot]
-        return f"The {use.kind} {use.name!r} in the slot {slot!r}"
-
     def build(self, schema: Schema, seed: int) -> None:
-        """Has each part make its parameters, in a pass over a tiny graph of the schema's shape."""
-        ring = torch.stack([torch.arange(_SAMPLE_NODES), torch.arange(_SAMPLE_NODES).roll(1)])
-        sample = Graph(torch.ones(_SAMPLE_NODES, schema.num_features), dict.fromkeys(schema.relations, ring))
-        state, built = self._initial_state(sample, schema, seed), set()
-        with torch.no_grad():
-            for slot in ["sampler", *self.order]:
-                part = self.slots[slot]
-                try:
-                    if slot not in built:
-                        part.build(state)
-                        built.add(slot)
-                    part.eval().run(state)
-                except (RuntimeError, IndexError) as error:
-                    raise InputError(f"{self._describe(slot)} does not fit the parts before it: {error}") from error
-                if all(self.slots[done].fixed for done in built - {"sampler"}):
-                    state.base_relations = state.relations
-        parts = [self.slots[slot] for slot in self.order]
-        self._first_varying = next((at for at, part in enumerate(parts) if not part.fixed), len(parts))
-        self._first_narrow = max([self._first_varying, *(at + 1 for at, p in enumerate(parts) if p.needs_all_nodes)])
-
-    def _initial_state(self, graph: Graph, schema: Schema, seed: int) -> State:
-        everyone = torch.arange(graph.num_nodes, device=graph.device)
-        train_nodes = everyone if graph.y is None else everyone[graph.y >= 0]
-        relations, values = dict(graph.relations), {"x": graph.x, "h": graph.x}
-        return State(values, relations, relations, graph.labels, train_nodes, everyone, schema.category_counts, seed)
+        self._first_varying = rehearse(self.recipe, self.slots, self.order, schema, seed)
+        on_all_nodes = [at for at, slot in enumerate(self.order, 1) if self.slots[slot].needs_all_nodes]
+        self._first_narrow = max([self._first_varying, *on_all_nodes])
 
     def prepare(self, graph: Graph, schema: Schema, seed: int, for_training: bool = False) -> State:
         """The state after the leading fixed parts, from which every pass over this graph starts."""
-        state = self._initial_state(graph, schema, seed)
+        state = State.of(graph, schema.category_counts, seed)
         self._unstarted = set(self.slots) if for_training else set()
         self.eval()
         self._run(range(self._first_varying), state)
@@ -102,6 +62,19 @@ class Network(nn.Module):
         if for_training:
             self.sampler.start(state)
         return state
+
+    def batches(self, prepared: State) -> Iterator[Tensor]:
+        """One epoch's targets."""
+        batches, empty, sampler = self.sampler.batches(prepared), True, self.recipe.describe("sampler")
+        for targets in [batches] if isinstance(batches, Tensor) else batches:
+            if not isinstance(targets, Tensor) or targets.dtype != torch.int64 or targets.dim() != 1:
+                raise InputError(f"{sampler} must yield int64 tensors of node numbers; a mask will not do.")
+            if self.supervised and (prepared.labels[targets] < 0).any():
+                raise InputError(f"{sampler} chose nodes without a training label. Draw from state.train_nodes.")
+            empty = False
+            yield targets
+        if empty:
+            raise InputError(f"{sampler} yielded no batch.")
 
     def objective(self, prepared: State, targets: Tensor) -> Tensor:
         state = prepared.for_targets(targets)

@@ -43,6 +43,9 @@ class Recipe:
     weights: Mapping[str, float] = field(default_factory=dict)
     schedule: Callable[[int], float] | None = None
 
+    def describe(self, slot: str) -> str:
+        return f"The {self.slots[slot].kind} {self.slots[slot].name!r} in the slot {slot!r}"
+
     def with_choices(self, choices: Mapping[str, Any]) -> "Recipe":
         """With the user's parts. A choice is a part's name, or a mapping with any of `name`, `weight` and settings."""
         recipe = replace(self, slots={"sampler": Use("sampler", "all"), **self.slots})

@@ -1,24 +1,25 @@
 """The usual kind of detector: a recipe of parts, trained by the one loop."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from gadkit.errors import unknown_name
+from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph
 from gadkit.hooks import State
 from gadkit.training.base import Detector
 from gadkit.training.loop import TrainingSettings, train
 from gadkit.training.metrics import Validation
 from gadkit.training.network import Network
-from gadkit.training.recipe import Recipe
+from gadkit.training.recipe import Recipe, Use
 from gadkit.training.schema import Schema
 
 # Lets a recipe be checked before any graph is seen.
 _ANY_SCHEMA = Schema(num_features=1, relations=["first", "second"])
+_SELECTION_SETTINGS = ("patience", "select_by", "validate_every")
 
 
 class RecipeDetector(Detector):
@@ -49,12 +50,22 @@ class RecipeDetector(Detector):
             chosen = chosen if isinstance(chosen, dict) else {"name": chosen}
             self.choices[slot] = chosen | {key: settings[name]} if key else settings[name]
         self._supervised = self.unbuilt_network(_ANY_SCHEMA).supervised
+        for name in () if self._supervised else _SELECTION_SETTINGS:
+            usual = [getattr(self.Settings, name), *(preset.get(name) for preset in self.presets.values())]
+            if getattr(self.settings, name) not in usual:
+                raise InputError(f"{name} would have no effect: without labels, {self.name} keeps its last epoch.")
 
     def all_settings(self) -> dict[str, Any]:
         return super().all_settings() | self.choices
 
     def unbuilt_network(self, schema: Schema) -> Network:
-        return Network(self.recipe(schema).with_choices(self.choices))
+        recipe = self.recipe(schema)
+        scales = {slot: use for slot, use in recipe.slots.items() if (use.kind, use.name) == ("encoder", "scale")}
+        scales = {
+            slot: Use("encoder", "scale", **{"method": self.settings.scaling} | use.settings)
+            for slot, use in scales.items()
+        }
+        return Network(replace(recipe, slots={**recipe.slots, **scales}).with_choices(self.choices))
 
     @property
     def supervised(self) -> bool:

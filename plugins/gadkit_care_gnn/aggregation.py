@@ -20,4 +20,6 @@ class RelationSum(Encoder):
     reads = ("h", "centre", "graph.keep_fractions")
 
     def run(self, state: State) -> None:
-        state["h"] = state["centre"] + torch.einsum("r,nrf->nf", state["graph.keep_fractions"], state["h"].relu())
+        total = torch.einsum("r,nr...->n...", state["graph.keep_fractions"], state["h"].relu())
+        # A bank of filters gives several bands, each of which gains the centre.
+        state["h"] = state["centre"] + total if total.dim() == 2 else state["centre"][:, None] + total

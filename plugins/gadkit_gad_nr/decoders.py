@@ -45,7 +45,9 @@ class FeatureDecoder(Encoder):
         self.network.settle(state["h"])
 
     def run(self, state: State) -> None:
-        state["feature_error"] = (self.network(state.at_targets("h")) - state.at_targets("projected")).square().mean(1)
+        state.write_at_targets(
+            "feature_error", (self.network(state.at_targets("h")) - state.at_targets("projected")).square().mean(1)
+        )
 
 
 class DegreeDecoder(Filter):
@@ -69,4 +71,4 @@ class DegreeDecoder(Filter):
     def run(self, state: State) -> None:
         size = 1 + torch.stack([relation.degree[state.targets] for relation in state.relations.values()]).sum(0)
         decoded = self.network(state.at_targets("h"))[:, 0].relu()
-        state["degree_error"] = (decoded - (size.log() if self.scale == "log" else size)).square()
+        state.write_at_targets("degree_error", (decoded - (size.log() if self.scale == "log" else size)).square())

@@ -49,7 +49,7 @@ class NeighbourhoodReconstruction(Loss):
         self.register_buffer("units", torch.ones(len(TERMS)))
 
     def errors(self, state: State) -> Tensor:
-        return torch.stack([state[name] for name in self.reads], 1)
+        return torch.stack([state.at_targets(name) for name in self.reads], 1)
 
     def forward(self, state: State) -> Tensor:
         return self.errors(state).mean(0) @ self.units.new_tensor(self.weights)

@@ -62,4 +62,4 @@ class NeighbourDecoder(Filter):
     def run(self, state: State) -> None:
         given = state.values["projected"].detach(), state.targets, state.at_targets("h")
         errors = [self.errors(relation, *given) for relation in state.relations.values()]
-        state["neighbour_error"] = torch.stack(errors).mean(0)
+        state.write_at_targets("neighbour_error", torch.stack(errors).mean(0))

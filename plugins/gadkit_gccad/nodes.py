@@ -41,7 +41,7 @@ class Transplant(Encoder):
         self.share = share
 
     def run(self, state: State) -> None:
-        h, state[PLANTED] = state["h"], torch.zeros_like(state.labels)
+        h, state[PLANTED] = state["h"], state.targets.new_zeros(state.num_nodes)
         if self.training:
             # Each takes the place of the next, so none keeps its own. Drawn on the CPU, the same for every device.
             places = torch.randperm(len(h))[: max(2, round(self.share * len(h)))].to(h.device)

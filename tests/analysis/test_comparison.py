@@ -68,7 +68,7 @@ def test_a_files_own_splits_are_taken_in_turn():
 
 
 def test_the_summary_is_that_of_separate_fits():
-    (row,) = compare(GRAPH, {"small": quick()}, seeds=2).summary()
+    (row,) = compare(GRAPH, [quick()], seeds=2).summary()
     aurocs = [quick(seed=seed).fit(GRAPH).evaluate(GRAPH)["test"]["auroc"] for seed in (0, 1)]
     assert (row["auroc"], row["auroc_std"]) == pytest.approx((np.mean(aurocs), np.std(aurocs)))
 

@@ -6,6 +6,7 @@ import sys
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -63,7 +64,7 @@ def marked_up():
     graph = Graph(
         x,
         {f"relation {name}{MARKUP}": relation for name, relation in GRAPH.relations.items()},
-        GRAPH.y,
+        GRAPH.y.where(torch.arange(300) % 3 > 0, -1),
         ids=[f"{MARKUP}{row}" for row in range(300)],
         feature_names=[f"number{MARKUP}", f"kind{MARKUP}"],
         categories={f"kind{MARKUP}": [f"plain{MARKUP}", f"odd{MARKUP}"]},
@@ -146,6 +147,15 @@ def test_unsupervised_reports(report, graph):
 def test_scores_of_another_graph_are_refused(model, tmp_path):
     with pytest.raises(InputError, match="length 300"):
         write_report(tmp_path / "report.html", model, GRAPH, torch.zeros(7), None)
+
+
+def test_the_baseline_sees_nothing_of_the_edges():
+    nodes = pd.DataFrame({"id": range(300), "noise": torch.rand(300), "seen": "2024-01-01", "fraud": GRAPH.y})
+    edges = pd.DataFrame({"source": range(300), "target": 0, "amount": GRAPH.y * 1.0})
+    with pytest.warns(UserWarning, match="leak"):
+        graph = Graph.from_tables(nodes, edges, label="fraud")
+    alone, split = Graph.from_tables(nodes, label="fraud"), Split.stratified(GRAPH.y)
+    assert torch.equal(*(baseline(each, split, split.test, seed=0)[0] for each in (graph, alone)))
 
 
 def test_the_baseline_learns_from_wide_gappy_features_without_lightgbm_or_test_labels(monkeypatch):

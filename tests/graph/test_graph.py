@@ -116,6 +116,7 @@ def test_a_graph_can_be_sent_to_a_worker(clone):
 def test_accepted_spellings():
     graph = Graph(sp.csr_array(X), {"r": []}, [True, False, np.nan, 1], ids=["007", 7, "1e5", 7.5])
     assert (graph.x.tolist(), graph.y.tolist()) == (X.tolist(), [1, 0, -1, 1])
+    assert Graph(np.ma.masked_equal(X, 0)).x[0].isnan().tolist() == [True, False]
     assert (graph.row_of("007"), graph.row_of(7), Graph(X).row_of(3)) == (0, 1, 3)
 
 

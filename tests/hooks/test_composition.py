@@ -23,6 +23,7 @@ MATRIX = [
     *((name, choice) for name in ("bwgnn", "gcn", "care-gnn") for choice in CHOICES),
     ("gaga", {"neighbours": "top-p", "extra_losses": ["scorer"]}),
     ("gaga", {"sampler": "balanced", "loss": "focal"}),
+    ("gad-nr", {"extra_losses": ["prototype"]}),
     ("pc-gnn", {"sampler": "balanced", "loss": "focal"}),
     ("h2-fdetector", {"sampler": "pick", "loss": "focal"}),
 ]

@@ -69,6 +69,11 @@ class Transductive(Sound):
         return self.table[nodes]
 
 
+class CentresTheBatch(Sound):
+    def raw_scores(self, graph, nodes):
+        return graph.x[nodes, 0] - graph.x[nodes, 0].mean()
+
+
 class DividesByDegree(Sound):
     def raw_scores(self, graph, nodes):
         return super().raw_scores(graph, nodes) / sum(relation.degree for relation in graph.relations.values())[nodes]
@@ -102,6 +107,7 @@ FAULTS = [
     ("no_label_leak", PeeksAtTestLabels, "test labels"),
     ("save_and_load", Forgetful, "Saving and loading"),
     ("unseen_nodes", Transductive, "out of bounds"),
+    ("any_subset", CentresTheBatch, "three nodes alone"),
     ("isolated_nodes", DividesByDegree, "not finite"),
     ("untouched_inputs", Scribbler, "degrees changed"),
     ("awkward_features", ChokesOnGaps, "not finite"),
@@ -128,9 +134,10 @@ def test_a_fault_is_caught(scratch_registry, check, faulty, cause):
 
 def test_check_plugin_lists_the_failures(scratch_registry):
     gadkit.register("faulty", Forgetful)
-    with pytest.raises(CheckFailed, match=r"fails 1 of 10 checks:\n  save_and_load"):
+    with pytest.raises(CheckFailed, match=r"fails 1 of 11 checks:\n  save_and_load"):
         check_plugin("faulty")
 
 
 def test_a_part_is_checked_inside_a_plain_recipe():
     assert maker_for("chebyshev", order=3)().choices == {"filter": {"name": "chebyshev", "order": 3}}
+    assert maker_for("prototype")().choices == {"extra_losses": {"name": "prototype"}}

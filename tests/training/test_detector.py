@@ -131,6 +131,20 @@ def test_refit_learns_from_every_label():
     assert not torch.equal(first, second)
 
 
+def test_a_split_is_not_reused_where_it_would_mislead():
+    for evaluate in (lambda m: m.refit(GRAPH).evaluate(GRAPH), lambda m: m.evaluate(fraud_rings(900))):
+        with pytest.raises(InputError, match="Pass a split"):
+            evaluate(quick().fit(GRAPH))
+
+
+@pytest.mark.parametrize("ids_at_fit", [False, True])
+def test_held_out_labels_stay_hidden_when_ids_come_or_go(ids_at_fit):
+    graphs = [Graph(GRAPH.x, GRAPH.relations, GRAPH.y), Graph(GRAPH.x, GRAPH.relations, GRAPH.y, ids=GRAPH.ids)]
+    model = gadkit.detector("gaga", epochs=1).fit(graphs[ids_at_fit])
+    for graph in graphs:
+        assert torch.equal((model.prepare(graph).labels >= 0).nonzero()[:, 0], model.split_.train)
+
+
 def test_divergence_is_named():
     with pytest.raises(InputError, match=r"loss became|not finite"):
         quick(scaling="raw", learning_rate=1e30).fit(GRAPH.with_features(GRAPH.x * 1e30))

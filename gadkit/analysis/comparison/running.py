@@ -23,7 +23,7 @@ from gadkit.training.metrics import has_both_classes
 
 def compare(
     graph: Graph,
-    detectors: Sequence[str] | Mapping[str, Detector],
+    detectors: Sequence[str | Detector] | Mapping[str, str | Detector],
     seeds: int = 3,
     protocol: str = "default",
     out: str | os.PathLike[str] | None = None,
@@ -32,15 +32,12 @@ def compare(
     """Fit each detector with seeds 0, 1, ..., all on the same splits, and measure it on the test nodes.
 
     Args:
-        detectors: names, or unfitted detectors by the titles to show. They are copied, never fitted themselves.
+        detectors: names or detectors, in a list or by the titles to show. They are copied, never fitted themselves.
         protocol: one of `PROTOCOLS`.
         out: a folder for the results. Runs that it holds for the same data, code and settings are not repeated.
         on_run: called with each run, and whether it was taken from `out`.
     """
-    names = [detectors] if isinstance(detectors, str) else detectors
-    models = names if isinstance(names, Mapping) else {name: detector(name) for name in names}
-    if not models:
-        raise InputError("Name at least one detector to compare.")
+    models = _by_title([detectors] if isinstance(detectors, str) else detectors)
     splits = [split_by(protocol, graph, seed) for seed in range(checked(seeds, Count, "seeds"))]
     if not all(has_both_classes(graph.labels[split.test]) for split in splits):
         raise InputError("A comparison needs labelled anomalies and normal nodes among the test nodes.")
@@ -68,6 +65,19 @@ def compare(
     if folder:
         comparison.write(folder)
     return comparison
+
+
+def _by_title(detectors: Sequence[str | Detector] | Mapping[str, str | Detector]) -> dict[str, Detector]:
+    if not isinstance(detectors, Mapping):
+        count, detectors = (
+            len(detectors),
+            {each.name if isinstance(each, Detector) else str(each): each for each in detectors},
+        )
+        if len(detectors) < count:
+            raise InputError("Two detectors have the same name. Give them titles, in a dict.")
+    if not detectors:
+        raise InputError("Name at least one detector to compare.")
+    return {title: each if isinstance(each, Detector) else detector(each) for title, each in detectors.items()}
 
 
 def _read_run(record: Path) -> Run | None:

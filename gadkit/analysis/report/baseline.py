@@ -21,11 +21,11 @@ def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tens
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    x, labels = graph.x.cpu(), graph.labels.cpu()
-    if not has_both_classes(labels[split.train]):
+    x, labels, own = graph.x.cpu(), graph.labels.cpu(), _own_columns(graph)
+    if not len(own) or not has_both_classes(labels[split.train]):
         return None
     train = _sample(split.train, labels, seed)
-    columns = _telling_columns(x[train], labels[train])
+    columns = own[_telling_columns(x[train[:, None], own], labels[train])]
     if not len(columns):
         return None
 
@@ -59,6 +59,11 @@ def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tens
         scores, known = next(stages(nodes, _ROUNDS)), labels[split.train]
         threshold = budget_threshold(scores, max(1, round(float(known[known >= 0].double().mean()) * len(nodes))))
     return scores, evaluate(scores, labels[nodes], threshold)
+
+
+def _own_columns(graph: Graph) -> Tensor:
+    """Of tables, only the node table's columns: they come first, before the degrees and summaries of edges."""
+    return torch.arange(len(graph.origin["kinds"]) if "kinds" in graph.origin else graph.num_features)
 
 
 def _sample(nodes: Tensor, labels: Tensor, seed: int) -> Tensor:

@@ -1,0 +1,104 @@
+"""Refuses a recipe that cannot work: first by what its parts declare, then by running them on a tiny graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from gadkit.errors import GadkitError, InputError, unknown_name
+from gadkit.graph import Graph
+from gadkit.hooks import Loss, Part, Sampler, State
+from gadkit.training.recipe import Recipe
+from gadkit.training.schema import Schema
+
+_NODES = 8
+
+
+def gives_score(loss: type[Part]) -> bool:
+    return issubclass(loss, Loss) and loss.score is not Loss.score
+
+
+def check_declarations(recipe: Recipe, parts: Mapping[str, Part], order: Sequence[str]) -> None:
+    for slot in [*order, *recipe.weights, "loss"]:
+        if slot not in parts:
+            raise unknown_name("slot of the recipe:", slot, parts)
+    for slot, part in parts.items():
+        if problem := _misplaced(slot, part, order):
+            raise InputError(f"{recipe.describe(slot)} {problem}")
+    available = {"x", "h", "labels"}
+    for slot in order:
+        if missing := sorted(set(parts[slot].reads) - available):
+            raise InputError(f"{recipe.describe(slot)} reads {missing[0]!r}, which no earlier part writes.")
+        available.update(parts[slot].writes)
+
+
+def _misplaced(slot: str, part: Part, order: Sequence[str]) -> str | None:
+    if "_modules" not in vars(part):
+        return "must call super().__init__() in its constructor."
+    if isinstance(part.reads, str) or isinstance(part.writes, str):
+        return 'must give `reads` and `writes` as tuples, such as ("h",).'
+    if slot == "loss" and not gives_score(type(part)):
+        return "gives no anomaly score; add it to extra_losses instead."
+    if slot != "sampler" and slot not in order:
+        return "is missing from the recipe's order, so it would never run."
+    if not isinstance(part, Sampler) or part.chooses == "neighbours":
+        return None
+    if part.chooses != "targets" or type(part).run is not Part.run:
+        return 'must set chooses = "neighbours" for its `run` to be called.'
+    return "chooses targets, so it belongs in the slot 'sampler'." if slot in order else None
+
+
+class _WatchedState(State):
+    labels_were_read = False
+
+    @property
+    def num_nodes(self) -> int:
+        return _NODES
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "labels":
+            self.labels_were_read = True
+        return super().__getattribute__(name)
+
+
+def rehearse(recipe: Recipe, parts: Mapping[str, Part], order: Sequence[str], schema: Schema, seed: int) -> int:
+    """Has each part make its parameters and score once. Returns how many leading parts are fixed."""
+    ring = torch.stack([torch.arange(_NODES), torch.arange(_NODES).roll(1)])
+    sample = Graph(torch.ones(_NODES, schema.num_features), dict.fromkeys(schema.relations, ring))
+    state, num_fixed = _WatchedState.of(sample, schema.category_counts, seed), 0
+    parts["sampler"].build(state)
+    for at, slot in enumerate(order):
+        part = parts[slot]
+        try:
+            with torch.no_grad():
+                if slot not in order[:at]:
+                    part.build(state)
+                fixed = num_fixed == at and part.fixed and not _draws_in_training(part, state)
+                state.labels_were_read = False
+                part.eval().run(state)
+                _check_outputs(part, state, scores=slot == "loss")
+        except Exception as error:
+            cause = error if isinstance(error, GadkitError) else f"{type(error).__name__}: {error}"
+            raise InputError(
+                f"{recipe.describe(slot)} does not fit the parts before it, or is faulty. {cause}"
+            ) from error
+        if fixed:
+            num_fixed, state.base_relations = at + 1, state.relations
+    return num_fixed
+
+
+def _draws_in_training(part: Part, state: State) -> bool:
+    """Dropout, for one, must run in every step, though it has no parameters."""
+    before = torch.get_rng_state()
+    part.train().run(state.for_targets(state.targets))
+    return not torch.equal(before, torch.get_rng_state())
+
+
+def _check_outputs(part: Part, state: _WatchedState, scores: bool) -> None:
+    if state.labels_were_read and "labels" not in part.reads:
+        raise InputError('It reads state.labels in scoring, so it must list "labels" in `reads`.')
+    for name in part.writes:
+        if name in state and state[name] is None:
+            raise InputError(f"It wrote None to {name!r}; is a `return` missing?")
+    if scores and isinstance(part, Loss) and (shape := tuple(part.score(state).shape)) != (_NODES,):
+        raise InputError(f"Its score must be one number per target, but has shape {shape} for {_NODES} targets.")
