@@ -19,7 +19,7 @@ def spectrum(
     order: Annotated[int, typer.Option(help="The polynomial's order. Higher is sharper and slower.")] = 128,
     bins: Annotated[int, typer.Option(help="Bins of the energy distribution.")] = 21,
     draws: Annotated[int, typer.Option(min=0, help="Random draws of the drop experiment; 0 leaves it out.")] = 5,
-    seed: Annotated[int, typer.Option(help="Decides the random draws.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Decides the random draws.")] = 0,
     device: Device = "cpu",
 ) -> None:
     """Show at which frequencies of the graph the features' energy lies, and whether anomalies raise them."""

@@ -19,6 +19,7 @@ _HEADINGS = {
     "low_frequency_ratio": ("Energy up to\nλ = {cutoff:.3g}", ".1%"),
     "change_without_anomalies": ("Area without\nanomalies", "+.1%"),
     "change_without_random": ("Area without\nrandom nodes", "+.1%"),
+    "lowest_random_change": ("The lowest\nrandom draw", "+.1%"),
 }
 
 
@@ -38,6 +39,8 @@ def print_spectrum(graph: Graph, result: Spectrum, drop: DropExperiment | None) 
             table.add_row(f"({len(rows) - _FEATURES_SHOWN:,} more)")
         table.add_row("Median of all", *(_cell(_median(values), _HEADINGS[key][1]) for key, values in figures.items()))
         console.print(f"\n{name}: {result.laplacian} Laplacian, {'exact' if relation.exact else 'approximate'} energy")
+        if isolated := int((graph.relations[name].degree == 0).sum()):
+            console.print(f"{isolated:,} nodes have no neighbour here, and add energy at one frequency of their own.")
         console.print(table)
     if result.skipped:
         shown = ", ".join(result.skipped[:_FEATURES_SHOWN]) + (", ..." if result.skipped[_FEATURES_SHOWN:] else "")
@@ -80,7 +83,8 @@ def _figures(result: Spectrum, drop: DropExperiment | None, name: str) -> tuple[
     cutoff = float(f"{relation.bin_edges[max(1, len(relation.bin_edges) // 4)]:.3g}")
     figures = [relation.high_frequency_area, relation.low_frequency_ratio(cutoff)]
     if drop is not None:
-        figures += [drop.relations[name].anomaly_change, drop.relations[name].random_change]
+        changes = drop.relations[name]
+        figures += [changes.anomaly_change, changes.random_change, changes.random_changes.min(0)]
     return cutoff, dict(zip(_HEADINGS, figures, strict=False))
 
 

@@ -1,6 +1,7 @@
 """One kind of link between the nodes of a graph."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -14,6 +15,8 @@ from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure, handle_for
 
 EXPLICIT_NEIGHBOURS = 64
+# Sums of rescaled weights must stay positive and finite in float32.
+_WEIGHT_RANGE = 1e-25, 1e25
 
 
 class Relation:
@@ -106,6 +109,13 @@ class Relation:
         matrix = self.adjacency.to_scipy()
         looped = matrix.maximum(sp.eye_array(self.num_nodes, dtype=matrix.dtype, format="csr"))
         return Relation(Adjacency.from_scipy(looped, self.structure.symmetric).to(self.device))
+
+    def in_units(self, unit: float) -> "Relation":
+        """With its weights, if it has any, divided by `unit`."""
+        if self.weights is None or unit == 1:
+            return self
+        sides = self._sides and (self.incoming.in_units(unit), self.outgoing.in_units(unit))
+        return Relation(replace(self.adjacency, weights=(self.weights / unit).clamp_(*_WEIGHT_RANGE)), sides)
 
     def subgraph(self, nodes: Tensor) -> "Relation":
         """The links among `nodes`, renumbered in the order given."""

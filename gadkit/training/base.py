@@ -53,6 +53,8 @@ class Detector:
     # The epochs or boosting rounds that the kept model was trained for.
     rounds_: int
     held_out_: Tensor
+    # Each weighted relation's median weight, which counts as 1, so that cents and dollars give the same model.
+    weight_units_: dict[str, float]
     # The split that `fit` used. A model file does not keep it.
     split_: Split | None = None
 
@@ -156,7 +158,9 @@ class Detector:
             raise InputError(f"fit takes a Graph and a Split, got {type(graph).__name__} and {type(split).__name__}.")
         with self._all_or_nothing():
             self.schema_ = Schema.of(graph)
-            graph = self.schema_.align(graph).to(self.device)
+            weights = {name: relation.weights for name, relation in graph.relations.items() if relation.num_entries}
+            self.weight_units_ = {name: float(each.median()) for name, each in weights.items() if each is not None}
+            graph = self._aligned(graph)
             self.split_ = split = split or Split.stratified(graph.labels, seed=self.seed)
             split.check(graph.num_nodes)
             self._split_nodes = graph.num_nodes
@@ -181,12 +185,13 @@ class Detector:
     def refit(self, graph: Graph) -> Self:
         """Train again on all labels, for as long as `fit` found best. Calibration and threshold stay as they are."""
         self._require_fitted()
-        graph = self.schema_.align(graph).to(self.device)
-        if self.calibration_ is not None:
-            _require_both_classes(graph.labels, "training")
-            with self._all_or_nothing(), self._seeded():
-                self.learn(graph, None, self.rounds_)
-                self.held_out_, self.split_ = self.held_out_[:0], None
+        if self.calibration_ is None:
+            raise InputError(f"refit trains on all labels, but {self.name} was trained without any. Use fit.")
+        graph = self._aligned(graph)
+        _require_both_classes(graph.labels, "training")
+        with self._all_or_nothing(), self._seeded():
+            self.learn(graph, None, self.rounds_)
+            self.held_out_, self.split_ = self.held_out_[:0], None
         return self
 
     def carry_forward(self, graph: Graph, split: Split, *, top: int | None = None) -> Self:
@@ -245,6 +250,7 @@ class Detector:
             "calibration": self.calibration_ and asdict(self.calibration_),
             "threshold": self.threshold_,
             "rounds": self.rounds_,
+            "weight_units": self.weight_units_,
             "learned": learned,
         }
         write_model(path, description, {"held_out": self.held_out_} | {f"learned.{k}": v for k, v in tensors.items()})
@@ -254,7 +260,7 @@ class Detector:
         self.preset, self.schema_ = description["preset"], Schema(**description["schema"])
         self.calibration_ = description["calibration"] and Calibration(**description["calibration"])
         self.threshold_, self.rounds_ = description["threshold"], description["rounds"]
-        self.held_out_ = tensors.pop("held_out")
+        self.held_out_, self.weight_units_ = tensors.pop("held_out"), description["weight_units"]
         with self._seeded():
             self.restore(description["learned"], {k.removeprefix("learned."): v for k, v in tensors.items()})
         return self
@@ -262,7 +268,7 @@ class Detector:
     def prepare(self, graph: Graph, use_all_labels: bool = False) -> Graph:
         """The graph as the model sees it: aligned, on its device, and with only the labels that it may read."""
         self._require_fitted()
-        graph = self.schema_.align(graph).to(self.device)
+        graph = self._aligned(graph)
         if not self.reads_labels:
             return graph.with_labels(None)
         return graph if use_all_labels else without_labels_of(graph, self.held_out_)
@@ -270,6 +276,11 @@ class Detector:
     def score_prepared(self, graph: Graph, nodes: Tensor) -> Tensor:
         raw = self._finite_scores(graph, nodes)
         return raw if self.calibration_ is None else self.calibration_(raw)
+
+    def _aligned(self, graph: Graph) -> Graph:
+        graph, units = self.schema_.align(graph), self.weight_units_
+        relations = {name: relation.in_units(units.get(name, 1)) for name, relation in graph.relations.items()}
+        return graph.with_relations(relations).to(self.device)
 
     def _finite_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
         with self._seeded(), torch.no_grad():

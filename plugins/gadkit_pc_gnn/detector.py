@@ -15,7 +15,6 @@ _PAPER = {
     "use_degrees": False,
     "dense_layers": 1,
     "importance": "degree",
-    "oversampling": 0.5,
     "epochs": 51,
     "patience": None,
     "validate_every": 5,
@@ -32,7 +31,7 @@ class PCGNN(RecipeDetector):
     @dataclass(frozen=True)
     class Settings(SelectionSettings):
         importance: Importance = "column-norm"
-        oversampling: NonNegative = 0.1
+        oversampling: NonNegative = 0.5
 
     presets: ClassVar[Presets] = {"paper": _PAPER, "paper-amazon": _PAPER_AMAZON}
 

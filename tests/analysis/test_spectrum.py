@@ -278,3 +278,10 @@ def test_the_command_prints_and_writes_what_the_api_gives(tmp_path, labelled):
     assert [float(row["high_frequency_area"]) for row in rows] == only(expected).high_frequency_area.tolist()
     assert ("change_without_anomalies" in rows[0]) == labelled
     assert (tmp_path / "out/spectrum.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1, 1e3])
+def test_the_unit_of_weights_shifts_no_energy(weight):
+    ring = np.stack([np.arange(50), np.roll(np.arange(50), 1)])
+    graph = gadkit.Graph(np.ones((50, 1)), {"ring": gadkit.Edges(ring, np.full(50, weight))})
+    assert gadkit.analysis.spectrum(graph).relations["ring"].high_frequency_area == pytest.approx([0], abs=1e-6)

@@ -28,10 +28,10 @@ def test_conformance(name, check, device):
 
 
 @every_detector
-def test_presets_fit(name):
+def test_presets_fit(name, device):
     graph = fraud_rings(200, fraud_share=0.2)
     for preset in [None, *registry().get("detector", name).presets]:
-        assert maker_for(name, preset=preset)().fit(graph).score(graph).std() > 0
+        assert maker_for(name, preset=preset, device=device)().fit(graph).score(graph).std() > 0
 
 
 @every_detector
@@ -49,6 +49,17 @@ def test_weights_and_relations_have_an_effect(name):
     weighted = graph.with_relations({"refers": gadkit.Edges(index, torch.rand(index.shape[1]) + 1, directed=True)})
     model = maker_for(name)().fit(weighted)
     assert torch.equal(model.score(weighted), model.score(graph.with_relations({}))) == (model.hops == 0)
+
+
+@every_detector
+def test_the_unit_of_weights_does_not_matter(name):
+    graph = fraud_rings(200, fraud_share=0.2)
+    index = graph.relations["refers"].edge_index
+    weights, scores = torch.rand(index.shape[1]) + 0.1, []
+    for unit in (2.0**-10, 2.0**10):
+        weighted = graph.with_relations({"refers": gadkit.Edges(index, weights * unit)})
+        scores.append(maker_for(name)().fit(weighted).score(weighted))
+    assert torch.equal(*scores)
 
 
 @every_detector

@@ -12,6 +12,7 @@ from gadkit.analysis.spectral.measures import Eigenvalues, Moments
 from gadkit.analysis.spectral.signals import Signals
 from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph
+from gadkit.hooks.settings import checked
 from gadkit.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ class Spectrum:
         """A row per relation: energy, low-frequency ratio, the largest areas and, if given, the drop experiment."""
         from gadkit.analysis.spectral.plots import spectrum_figure
 
+        if drop is not None and drop.laplacian != self.laplacian:
+            raise InputError(f"The spectrum has the {self.laplacian} Laplacian, and the drop experiment the other.")
         return spectrum_figure(self, drop)
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,6 +104,7 @@ def spectrum(
     """
     if method not in _METHODS:
         raise unknown_name("method", method, _METHODS)
+    bins, order = checked(bins, int, "bins"), checked(order, int, "order")
     if not (2 <= bins <= MAX_BINS and 2 <= order <= MAX_ORDER):
         raise InputError(f"bins must be from 2 to {MAX_BINS} and order from 2 to {MAX_ORDER}, got {bins} and {order}.")
     operators = laplacians_of(graph, laplacian, relations)

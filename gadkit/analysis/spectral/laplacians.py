@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -51,9 +52,14 @@ class Laplacian(ABC):
 
 
 class Normalised(Laplacian):
-    """I - D^-1/2 A D^-1/2, with degrees floored at 1."""
+    """I - D^-1/2 A D^-1/2, which does not depend on the weights' unit. An isolated node's row is that of I."""
 
     top = 2.0
+
+    def __init__(self, relation: Relation) -> None:
+        # In units of the least weight, the ops' floor of 1 on degrees touches only the isolated nodes.
+        weighted = relation.weights is not None and relation.num_entries
+        super().__init__(relation.in_units(float(cast(Tensor, relation.weights).min())) if weighted else relation)
 
     def shift(self, x: Tensor) -> Tensor:
         return ops.chebyshev_polynomial(self.relation, x, [[0.0, 1.0]])[:, 0]

@@ -73,8 +73,9 @@ def chosen(kind: str, wanted: Iterable[str | int] | None, known: Sequence[str]) 
     if wanted is None:
         return list(known)
     by_key: dict[str | int, str] = dict(enumerate(known))
+    by_key.update((str(position), name) for position, name in enumerate(known))
     by_key.update((name, name) for name in known)
-    keys = [wanted] if isinstance(wanted, str) else list(wanted)
+    keys = [wanted] if isinstance(wanted, str | int) else list(wanted)
     for key in keys:
         if key not in by_key:
             raise unknown_name(kind, key, known)

@@ -1,6 +1,7 @@
 """PyTorch Geometric's `Data` and `HeteroData`. In a saved file, inert stand-ins take the place of their classes."""
 
 import pickle
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -54,8 +55,14 @@ def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
     labels = stored_labels(fields)
     # Where most nodes carry such values they are classes, or mean "unknown", and Graph refuses them.
     if labels is not None and np.isin(labels, _INJECTED).mean() < 0.5:
+        if count := int(np.isin(labels, _INJECTED[1:]).sum()):
+            message = f"The labels 2 and 3 of {count:,} nodes are read as anomalies, as in PyGOD's injected sets."
+            warnings.warn(f"{message} If they mean unknown, set them to -1.", stacklevel=2)
         labels = np.where(np.isin(labels, _INJECTED), 1, labels)
-    return Contents(fields, relations, labels, {name: attributes[name] for name in _NAMES if name in attributes})
+    names = {name: attributes[name] for name in _NAMES if name in attributes}
+    if not isinstance(names.get("categories", {}), Mapping):
+        del names["categories"]  # someone else's attribute of that name
+    return Contents(fields, relations, labels, names)
 
 
 def _arrays(store: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,7 +79,8 @@ def _is_stored_in_full(tensor: torch.Tensor) -> bool:
 
 
 def _edges(fields: Mapping[str, np.ndarray], directed: bool) -> Edges:
-    return Edges(require(fields, ("edge_index",), "edges"), fields.get("edge_weight"), directed)
+    weights = fields.get("edge_weight")
+    return Edges(require(fields, ("edge_index",), "edges"), None if weights is None else weights.ravel(), directed)
 
 
 def _unpickle(path: Path) -> Any:
@@ -82,7 +90,8 @@ def _unpickle(path: Path) -> Any:
             return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(
-            "It is damaged, or holds more than PyG data made of tensors; other pickled objects are never loaded."
+            "It is damaged, or holds more than PyG data made of tensors; other pickled objects are never loaded. "
+            "Turn NumPy arrays into tensors, and save with torch's default pickle protocol."
         ) from error
 
 
@@ -90,7 +99,9 @@ def _as_dict(saved: Any) -> dict[Any, Any]:
     """What `to_dict` would give. A plain dictionary, and the `Data` of PyG 1, have that form already."""
     state = saved if isinstance(saved, dict) else getattr(saved, "__dict__", None)
     if not state:
-        raise InputError(f"It holds a {type(saved).__name__}, not a PyG Data.")
+        raise InputError(
+            f"It holds a {type(saved).__name__}, not a PyG Data. Save one graph: torch.save(dataset[0], path)."
+        )
     if "_node_store_dict" in state:
         stores = {_GLOBAL: state[_GLOBAL], **state["_node_store_dict"], **state["_edge_store_dict"]}
         return {key: store._mapping for key, store in stores.items()}
