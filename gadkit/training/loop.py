@@ -11,6 +11,7 @@ from gadkit.parts import Scaling
 from gadkit.progress import progress_bar
 from gadkit.training.metrics import Metric, Validation
 from gadkit.training.network import Network
+from gadkit.training.optimiser import Adam
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def train(
     best_metric, best_epochs, best_weights = -math.inf, 0, None
     with progress_bar("Training", epochs, progress) as advance:
         for done in range(1, epochs + 1):
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * schedule(done - 1)
+            optimiser.learning_rate = settings.learning_rate * schedule(done - 1)
             loss = train_epoch(network, prepared, optimiser, done - 1)
             if not math.isfinite(loss):
                 if best_weights is not None:
@@ -68,12 +69,11 @@ def train(
     return best_epochs
 
 
-def train_epoch(network: Network, prepared: State, optimiser: torch.optim.Optimizer, epoch: int) -> float:
+def train_epoch(network: Network, prepared: State, optimiser: Adam, epoch: int) -> float:
     """Returns the mean loss of the epoch's steps."""
     network.train()
     losses = []
     for targets in network.batches(prepared):
-        optimiser.zero_grad()
         loss = network.objective(prepared, targets)
         loss.backward()
         optimiser.step()
@@ -83,8 +83,5 @@ def train_epoch(network: Network, prepared: State, optimiser: torch.optim.Optimi
     return float(torch.stack(losses).mean())
 
 
-def optimiser_for(network: Network, settings: TrainingSettings) -> torch.optim.Optimizer:
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    if not parameters:
-        raise InputError("The recipe has no parameters to train.")
-    return torch.optim.Adam(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+def optimiser_for(network: Network, settings: TrainingSettings) -> Adam:
+    return Adam(network.parameters(), settings.learning_rate, settings.weight_decay)

@@ -32,7 +32,7 @@ def test_help_imports_nothing_heavy():
 
 def test_a_neural_detector_needs_neither_tables_nor_trees():
     modules = imported_by("import gadkit; gadkit.detector('bwgnn', epochs=1).fit(gadkit.graph.fraud_rings(200))")
-    assert not modules & {"duckdb", "lightgbm", "matplotlib", "sklearn"}
+    assert not modules & {"duckdb", "lightgbm", "matplotlib", "sklearn", "torch._dynamo"}
 
 
 def test_an_error_is_a_message_and_no_traceback(tmp_path):

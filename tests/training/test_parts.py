@@ -7,6 +7,7 @@ from oracles import assert_near, example, laplacian
 import gadkit
 from gadkit import parts
 from gadkit.hooks import State
+from gadkit.training.optimiser import Adam
 
 
 def state_of(labels, category_counts=(), **values):
@@ -67,6 +68,17 @@ def test_losses_by_hand():
     assert parts.WeightedCrossEntropy()(state) == pytest.approx((right + wrong) / 2)
     assert parts.Focal(gamma=2)(state) == pytest.approx((right / 16 + 9 * wrong / 16) / 2)
     assert parts.CrossEntropy().score(state).tolist() == pytest.approx([-math.log(3)] * 4)
+
+
+def test_the_optimiser_is_torchs_adam():
+    ours, theirs = (torch.nn.ParameterList([torch.ones(3), torch.ones(2)]) for _ in range(2))
+    optimisers = Adam(ours, 0.1, 0.01), torch.optim.Adam(theirs, 0.1, weight_decay=0.01)
+    for step in range(5):
+        theirs.zero_grad()
+        for parameters, optimiser in zip((ours, theirs), optimisers, strict=True):
+            parameters[step % 2].mul(step).sin().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(list(ours), list(theirs))
 
 
 def test_balanced_batches():
