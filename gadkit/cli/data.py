@@ -46,6 +46,7 @@ class Data:
     relation: Annotated[str | None, _option("COL", "The name of each edge's relation.")] = None
     link_by: Annotated[list[str] | None, _option("COL", "Link the nodes that share a value; may repeat.")] = None
     ignore: Annotated[list[str] | None, _option("COL", "Leave a column out; may repeat.")] = None
+    category: Annotated[list[str] | None, _option("COL", "Read numbers as codes; may repeat.")] = None
     directed: Annotated[bool, typer.Option("--directed", help="Keep the direction of edges.")] = False
     weight: Annotated[str | None, _option("COL", "The edges' positive weights.")] = None
     time: Annotated[list[str] | None, _option("COL", "Fit on the past and test on the future; may repeat.")] = None
@@ -53,6 +54,7 @@ class Data:
         bool | None, typer.Option("--decimal-comma/--no-decimal-comma", help="Whether 1,5 is one and a half.")
     ] = None
     encoding: Annotated[str | None, _option("NAME", "Of text files that are not UTF-8, such as cp1252.")] = None
+    as_of: Annotated[str | None, _option("DATE", "With a saved model, the day that the tables describe.")] = None
 
     def read(self, model: "Detector | None" = None) -> "Tables":
         """The graph with what was understood of it, read as the model's training data was if a model is given."""
@@ -68,13 +70,17 @@ class Data:
             options: dict[str, Any] = {**self._table_options(), "edges": self._named_edges()}
             return gadkit.read_tables(**options, like=model)
 
-    def graph(self, model: "Detector | None" = None) -> "Graph":
-        """Only the graph; warnings go to stderr."""
+    def graph(self, model: "Detector | None" = None, facts: bool = False) -> "Graph":
+        """Only the graph. Warnings go to stderr, after the summary's facts if those are asked for."""
+        from gadkit.io.tables.summary import printable
+
         if self.path is not None:
             return self._load(self.path)
         if self.time and model is None:
             raise InputError("Only `gadkit fit` splits by --time.")
         tables = self.read(model)
+        if facts:
+            typer.echo(printable(tables.summary.facts), err=True)
         typer.echo(tables.summary.warning_text(), err=True, nl=bool(tables.summary.warnings))
         return tables.graph
 

@@ -18,11 +18,12 @@ def explain(
     device: Device = "cpu",
 ) -> None:
     """Show the features, relations and neighbours that drove a node's score."""
+    from gadkit.io.scores import row_of_written
     from gadkit.training.explanation import Explainer
 
     fitted = gadkit.load_detector(model, device)
     graph = data.graph(fitted)
-    rows = [graph.row_of(node_id) for node_id in node]
+    rows = [row_of_written(graph, node_id) for node_id in node]
     explainer = Explainer(fitted, graph, fitted.score(graph) if len(rows) > 1 else None)
     explanations = [explainer.explain(row) for row in rows]
     if as_json:

@@ -43,7 +43,7 @@ def deliver(model: Detector, tables: Tables, out: Path, refit: bool = False) -> 
         )
         advance("scoring")
         scores = model.score(graph)
-        metrics = model.evaluate(graph, scores=scores)
+        metrics = tables.evaluate(model, scores)
         run = _describe(model) | {"split": "by time" if tables.split else "stratified", "refit": refit}
         metrics_file.write_text(json.dumps(metrics | run | ({"note": _REFITTED} if refit else {}), indent=2) + "\n")
         write_scores(scores_file, graph, scores, model.threshold_, split)

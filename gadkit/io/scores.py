@@ -37,6 +37,12 @@ def write_scores(
         writer.writerows(zip(*(values.tolist() for values in columns.values()), strict=True))
 
 
+def row_of_written(graph: Graph, node_id: str) -> int:
+    """The row of an id, which may have the apostrophe that `write_scores` gave it."""
+    guarded = spreadsheet_safe(np.array([node_id[1:]]))[0] == node_id
+    return graph.row_of(node_id[1:] if guarded and graph.ids is not None and node_id not in graph.ids else node_id)
+
+
 def spreadsheet_safe(text: np.ndarray) -> np.ndarray:
     """With an apostrophe before whatever a spreadsheet would run as a formula. Signed numbers stay as they are."""
     text = text.astype(np.dtypes.StringDType())

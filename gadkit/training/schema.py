@@ -13,6 +13,11 @@ from gadkit.graph import Graph, Relation
 _NO_RELATION = "none"
 
 
+def counted_from(latest: float, dates: int, trained: float, trained_dates: int | None) -> float:
+    """The day for ages. Dates that end before the training day are an earlier period if many, and else old rows."""
+    return latest if trained_dates is not None and dates >= trained_dates / 2 else max(latest, trained)
+
+
 @dataclass(frozen=True)
 class Schema:
     num_features: int
@@ -51,14 +56,28 @@ class Schema:
                     f"The model takes {self.num_features} features, but the graph has {graph.num_features}."
                 )
             return aligned
-        x = self._features(graph, self.feature_names)
-        # With this origin, aligning again changes nothing.
-        return aligned.with_features(x, self.feature_names, self.categories).with_origin(self.origin)
+        ages = self._ages(graph)
+        x = self._features(graph, self.feature_names, ages)
+        # With this origin, aligning again changes nothing, and each age still leads back to its date.
+        dating = {key: graph.origin[key] for key in ("dated", "as_of") if key in graph.origin} | {"ages": ages}
+        origin = self.origin | dating if ages else self.origin
+        return aligned.with_features(x, self.feature_names, self.categories).with_origin(origin)
+
+    def _ages(self, graph: Graph) -> dict[str, float]:
+        """For each age, the day that the model counts it from in this graph."""
+        trained, dated = self.origin.get("ages", {}), self.origin.get("dated", {})
+        own = {name: day for name, day in graph.origin.get("ages", {}).items() if name in trained}
+        if graph.origin.get("as_of"):
+            return own
+        dates = graph.origin.get("dated", {})
+        return {
+            name: counted_from(day, dates.get(name, 0), trained[name], dated.get(name)) for name, day in own.items()
+        }
 
     def _mismatch(self, graph: Graph, message: str) -> InputError:
         return InputError(message + (" Read the tables with like=model." if graph.origin and self.origin else ""))
 
-    def _features(self, graph: Graph, names: list[str]) -> Tensor:
+    def _features(self, graph: Graph, names: list[str], ages: dict[str, float]) -> Tensor:
         columns = {name: column for column, name in enumerate(graph.feature_names or ())}
         if missing := [name for name in names if name not in columns]:
             raise self._mismatch(
@@ -75,9 +94,8 @@ class Schema:
                 known = {value: code for code, value in enumerate(self.categories[name])}
                 codes = x.new_tensor([known.get(value, torch.nan) for value in graph.categories[name]] + [torch.nan])
                 x[:, column] = codes[x[:, column].nan_to_num(-1).long()]
-            # An age is never counted back from an earlier day than in training.
-            if name in self.origin.get("ages", {}) and name in graph.origin.get("ages", {}):
-                x[:, column] += max(0.0, self.origin["ages"][name] - graph.origin["ages"][name])
+            if name in ages:
+                x[:, column] += ages[name] - graph.origin["ages"][name]
         return x
 
     def _relations(self, graph: Graph) -> dict[str, Relation | np.ndarray]:

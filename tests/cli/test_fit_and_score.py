@@ -69,6 +69,16 @@ def test_from_tables_to_suspects_and_on_to_the_next_tables():
         assert (scores("new.csv") == scores("out/scores.csv")) == same
 
 
+def test_score_takes_a_budget_and_a_day_and_explain_a_guarded_id(no_report):
+    Path("n.csv").write_text("id,opened,y\n" + "".join(f"={i},2024-01-{i % 28 + 1:02},{i % 2}\n" for i in range(99)))
+    run(f"fit --nodes n.csv --label y {QUICK} --out out")
+    printed = run("score out/model.gadkit --nodes n.csv --out new.csv --top 99 --as-of 2024-02-10")
+    assert "Ages count from 2024-02-10" in printed
+    assert "Flagged 99 of 99" in printed
+    (explanation,) = json.loads(run("explain out/model.gadkit --nodes n.csv --json --node '=3"))
+    assert "=3" in explanation.values()
+
+
 def test_refit_changes_the_model_alone(no_report):
     for out, option in (("plain", ""), ("all", "--refit")):
         run(f"fit {TABLES} {ROLES} {QUICK} --time opened --out {out} {option}")

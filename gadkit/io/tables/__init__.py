@@ -3,11 +3,16 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
+
+from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Graph, Split
+from gadkit.io.tables.ages import Ages
 from gadkit.io.tables.assembly import assemble
+from gadkit.io.tables.drift import drift_warnings
 from gadkit.io.tables.edge_names import named_sources
 from gadkit.io.tables.layout import Layout, Reading
 from gadkit.io.tables.leaks import find_leaks, leak_warnings
@@ -19,7 +24,7 @@ from gadkit.training import Detector, detector
 
 __all__ = ["Summary", "TableWarning", "Tables", "read_tables"]
 
-_NAME_COLUMNS = ("id", "label", "source", "target", "relation", "weight", "time", "ignore")
+_NAME_COLUMNS = ("id", "label", "source", "target", "relation", "weight", "time", "ignore", "category")
 Names = str | Sequence[str] | None
 
 
@@ -48,6 +53,11 @@ class Tables:
             return model.fit(self.graph, top=top)
         return model.fit(*self.past).carry_forward(self.graph, self.split, top=top)
 
+    def evaluate(self, model: Detector, scores: Tensor | None = None) -> dict[str, Any]:
+        """The metrics of the model that `fit` gave. With `time`, those of validation are taken on the past."""
+        metrics = model.evaluate(self.graph, scores=scores)
+        return metrics if self.past is None else metrics | {"val": model.evaluate(*self.past)["val"]}
+
 
 def read_tables(
     nodes: Any = None,
@@ -66,9 +76,11 @@ def read_tables(
     directed: bool = False,
     link_by: Names = None,
     ignore: Names = None,
+    category: Names = None,
     time: Names = None,
     decimal_comma: bool | None = None,
     encoding: str | None = None,
+    as_of: str | date | None = None,
     like: Detector | None = None,
     progress: bool = True,
 ) -> Tables:
@@ -85,13 +97,16 @@ def read_tables(
         directed: whether detectors may tell incoming from outgoing edges.
         link_by: node columns whose equal values link nodes.
         ignore: columns to leave out.
+        category: node columns whose numbers are codes, such as postcodes.
         time: the columns that tell when a row arose. `Tables.fit` then trains on the past and tests on the future.
         decimal_comma, encoding: how text files write numbers and characters.
+        as_of: with `like`, the day that these tables describe, if their dates do not show it.
         like: a model whose training tables these are read like, so that no other option is needed.
     """
     texts = {"id": id, "label": label, "positive": positive, "negative": negative, "source": source, "target": target}
     texts |= {"relation": relation, "weight": weight, "encoding": encoding}
-    lists = {"link_by": link_by, "ignore": ignore, "time": time}
+    texts |= {"as_of": as_of.strftime("%Y-%m-%d") if isinstance(as_of, date) else as_of}
+    lists = {"link_by": link_by, "ignore": ignore, "category": category, "time": time}
     flags = {"unlabelled_as_normal": unlabelled_as_normal, "directed": directed}
     given: dict[str, Any] = {name: str(value) for name, value in texts.items() if value is not None}
     given |= {name: _listed(value) for name, value in lists.items() if value is not None}
@@ -106,22 +121,26 @@ def read_tables(
         raise InputError("like must be a fitted detector.")
     stored = Layout() if like is None else Layout.from_origin(like.schema_.origin)
     layout, summary = Layout(**given) if like is None else stored.updated(given), Summary()
+    ages, categories = Ages(layout), {} if like is None else like.schema_.categories
 
     steps = (nodes is not None) + len(sources) + (labels is not None) + 3
     with progress_bar("Tables", steps, progress) as advance:
         with database() as db:
-            reading = Reading(db, layout, summary, like is None, {} if like is None else like.schema_.categories)
+            reading = Reading(db, layout, summary, like is None, categories, stored.encoding)
             records, timeline = Reader(reading, advance).read(nodes, sources, labels, _new_columns(given, stored))
         advance("building the graph")
-        graph, split, past = assemble(records, layout), None, None
+        graph, split, past = assemble(records, layout, ages), None, None
         if timeline is not None:
             split, past_split = timeline.split, timeline.past_split
-            earlier = assemble(records.keep(timeline.nodes, timeline.edges), layout)
+            earlier = assemble(records.keep(timeline.nodes, timeline.edges), layout, Ages(layout))
             past = _with_labels_of(earlier, past_split), past_split
     summary.facts.insert(0, repr(graph))
+    ages.report(summary)
     if like is None:
         summary.leaks = find_leaks(past[0] if past else graph)
         summary.warnings += leak_warnings(summary.leaks)
+    else:
+        summary.warnings += drift_warnings(stored, Layout.from_origin(graph.origin), records.edges)
     for warning in summary.warnings:
         warnings.warn(printable([warning]), TableWarning, stacklevel=2)
     return Tables(graph, summary, split, past)

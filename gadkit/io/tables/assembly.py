@@ -8,7 +8,9 @@ import numpy as np
 from gadkit.errors import InputError
 from gadkit.graph import Edges, Graph, Relation, SharedKey
 from gadkit.graph.building import build_relation
+from gadkit.io.tables.ages import Ages
 from gadkit.io.tables.columns import Values
+from gadkit.io.tables.drift import gap_shares, time_spans
 from gadkit.io.tables.edges import EdgeRecords
 from gadkit.io.tables.kinds import STEPS, TEXT, is_time
 from gadkit.io.tables.layout import Layout
@@ -38,11 +40,11 @@ class Records:
         )
 
 
-def assemble(records: Records, layout: Layout) -> Graph:
-    parts = _Parts(len(records.ids), layout)
+def assemble(records: Records, layout: Layout, ages: Ages) -> Graph:
+    parts = _Parts(len(records.ids), ages)
     for name, values in records.columns.items():
         if is_time(values.kind):
-            parts.add_age(name, values.numbers, values.kind, _latest(values.numbers))
+            parts.add_age(ages.choose([name], values.numbers, values.kind)[0], values.numbers)
         else:
             parts.add(name, values.numbers)
     for name, keys in records.keys.items():
@@ -53,6 +55,7 @@ def assemble(records: Records, layout: Layout) -> Graph:
         _add_edges(parts, name, edges, layout)
     if not parts.features:
         raise InputError("The tables hold no features. Give --edges, --link-by, or a node table with more columns.")
+    gaps, spans = gap_shares(records.columns, records.edges), time_spans(records.edges)
     return Graph(
         np.stack(list(parts.features.values())).T,
         parts.relations,
@@ -60,13 +63,13 @@ def assemble(records: Records, layout: Layout) -> Graph:
         ids=records.ids,
         feature_names=list(parts.features),
         categories={name: values.categories for name, values in records.columns.items() if values.kind == TEXT},
-        origin=asdict(replace(layout, ages=parts.ages)),
+        origin=asdict(replace(layout, ages=ages.days, dated=ages.dated, gaps=gaps, spans=spans)),
     )
 
 
 class _Parts:
-    def __init__(self, num_nodes: int, layout: Layout) -> None:
-        self.num_nodes, self.ages = num_nodes, dict(layout.ages)
+    def __init__(self, num_nodes: int, ages: Ages) -> None:
+        self.num_nodes, self.ages = num_nodes, ages
         self.features: dict[str, np.ndarray] = {}
         self.relations: dict[str, Relation] = {}
 
@@ -76,11 +79,8 @@ class _Parts:
         self.features[name] = np.full(self.num_nodes, np.nan, np.float32)
         self.features[name][: len(values)] = values if values.dtype.kind != "f" else values.clip(-_LARGEST, _LARGEST)
 
-    def add_age(self, name: str, times: np.ndarray, kind: str, latest: float | None) -> None:
-        """Later dates lie beyond all that a model has seen, but their ages do not."""
-        name = f"{name} ({_unit(kind)} ago)"
-        self.ages[name] = max((day for day in (latest, self.ages.get(name)) if day is not None), default=0.0)
-        self.add(name, self.ages[name] - times)
+    def add_age(self, name: str, times: np.ndarray) -> None:
+        self.add(name, self.ages.days[name] - times)
 
     def link(self, name: str, relation: Relation) -> Relation:
         if self.relations.setdefault(name, relation) is not relation:
@@ -107,13 +107,14 @@ def _add_edges(parts: _Parts, table: str, edges: EdgeRecords, layout: Layout) ->
         gaps = np.isnan(values.numbers)
         rows = ~gaps if gaps.any() else slice(None)
         numbers = values.numbers[rows]
-        latest = _latest(numbers) if is_time(values.kind) else None
+        ends = [f"{prefix}{end} {name} {side}" for side in ("out", "in") for end in ("first", "last")]
+        ages = iter(parts.ages.choose(ends, numbers, values.kind) if is_time(values.kind) else ())
         for side, nodes in zip(("out", "in"), edges.index[:, rows], strict=True):
             nodes = nodes.astype(np.intp)
             low, high = (_extreme(pick, nodes, numbers, parts.num_nodes) for pick in (np.minimum, np.maximum))
             if is_time(values.kind):
-                parts.add_age(f"{prefix}first {name} {side}", low, values.kind, latest)
-                parts.add_age(f"{prefix}last {name} {side}", high, values.kind, latest)
+                parts.add_age(next(ages), low)
+                parts.add_age(next(ages), high)
                 parts.add(f"{prefix}span of {name} {side} ({_unit(values.kind)})", high - low)
                 continue
             for summary, result in (*_moments(nodes, numbers, parts.num_nodes), ("lowest", low), ("highest", high)):
@@ -133,15 +134,6 @@ def _moments(nodes: np.ndarray, numbers: np.ndarray, num_nodes: int) -> Iterator
     yield "total", total
     yield "mean", mean
     yield "spread of", np.sqrt(np.bincount(nodes, (numbers - mean[nodes]) ** 2, num_nodes) / counts)
-
-
-def _latest(times: np.ndarray) -> float | None:
-    """The latest time that is not far beyond all others, as a typing error or 9999-12-31 is."""
-    times = times[~np.isnan(times)]
-    if not len(times):
-        return None
-    early, late = np.quantile(times, [0.01, 0.99], method="lower")
-    return float(times[times <= late + (late - early)].max())
 
 
 def _unit(kind: str) -> str:

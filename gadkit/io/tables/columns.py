@@ -39,8 +39,10 @@ def choose_kinds(reading: Reading, table: Table, taken: list[str | None], may_ho
                 f"the column {name!r} of {table.title} looks like a label, so it is no feature. Labels of nodes are "
                 "named with --label. If it is a feature, rename it."
             )
+        elif name in present(table, layout.category):
+            kinds[name] = TEXT
         else:
-            kinds[name] = infer_kind(table, name, bool(layout.decimal_comma), name in present(table, layout.time))
+            kinds[name] = infer_kind(table, name, layout.decimal_comma, name in present(table, layout.time))
     return kinds
 
 
@@ -49,7 +51,7 @@ def read_values(reading: Reading, table: Table, name: str, kind: str) -> Values:
     if kind == EMPTY:
         return Values(kind, np.full(table.num_rows, np.nan))
     table.column(name, _NEEDED)
-    return Values(kind, read_numbers(table, name, kind, bool(reading.layout.decimal_comma)))
+    return Values(kind, read_numbers(table, name, kind, reading.layout.decimal_comma))
 
 
 def read_features(reading: Reading, table: Table, past: np.ndarray) -> dict[str, Values]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ from gadkit.errors import InputError
 from gadkit.io.tables.layout import EdgeLayout
 from gadkit.io.tables.roles import present
 from gadkit.io.tables.sources import is_path
-from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Table
+from gadkit.io.tables.summary import Summary, listed
+from gadkit.io.tables.table import Column, Table, folded
 
 # A lone table is not called after its file, which has another name next time.
 LONE = "edges"
@@ -23,6 +24,30 @@ def named_sources(edges: Any) -> list[tuple[str | None, Any]]:
         return [(str(name), source) for name, source in edges.items()]
     sources = edges if isinstance(edges, list | tuple) else [] if edges is None else [edges]
     return [source if isinstance(source, tuple) and len(source) == 2 else (None, source) for source in sources]
+
+
+def append_namesakes(
+    given: list[tuple[str | None, Any]], tables: list[Table], summary: Summary
+) -> tuple[list[tuple[str | None, Any]], list[Table]]:
+    """Tables that the caller gave the same name become one."""
+    groups: dict[str | int, list[int]] = {}
+    for at, (name, _) in enumerate(given):
+        groups.setdefault(name or at, []).append(at)
+    parts = [[tables[at] for at in group] for group in groups.values()]
+    joined = [summary.add(_appended(own)) if len(own) > 1 else own[0] for own in parts]
+    return [given[group[0]] for group in groups.values()], joined
+
+
+def _appended(tables: list[Table]) -> Table:
+    first = tables[0]
+    for other in tables:
+        if set(map(folded, other.names)) != set(map(folded, first.names)):
+            raise InputError(f"{other.title} must have the same columns as {first.title}: {listed(first.names)}.")
+    cells = [", ".join(f"{table.text(own.name)} AS {own.sql}" for own in first.columns) for table in tables]
+    rows = " UNION ALL ".join(f"SELECT line, {own} FROM {table.sql}" for table, own in zip(tables, cells, strict=True))
+    columns = tuple(Column(own.name, own.sql) for own in first.columns)
+    title = " + ".join(table.title for table in tables)
+    return replace(first, sql=first.db.store(rows), title=title, columns=columns)
 
 
 def name_tables(given: list[tuple[str | None, Any]], tables: list[Table]) -> dict[str, Table]:

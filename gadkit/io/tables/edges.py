@@ -6,14 +6,16 @@ import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.io.tables.columns import Values, choose_kinds, describe, read_values
-from gadkit.io.tables.ids import Ids, require_filled
-from gadkit.io.tables.kinds import EMPTY, NUMBER, TEXT
+from gadkit.io.tables.ids import Ids
+from gadkit.io.tables.kinds import EMPTY, GAPS, NUMBER, TEXT
 from gadkit.io.tables.layout import EdgeLayout, Reading
 from gadkit.io.tables.roles import find_ends, named_as_source
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Table
+from gadkit.io.tables.table import Table, literals
 
 MOST_RELATIONS = 64
+# Without a node table to tell, these are taken for ids.
+_LIKE_NAMES = ("na", "nan", "nat")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,10 @@ class EdgeRecords:
 
 
 def read_edges(reading: Reading, tables: dict[str, Table], ids: Ids) -> dict[str, EdgeRecords]:
-    """Records for each of the layout's edge tables. Ids that the node table lacks become nodes."""
+    """Records for each of the layout's edge tables. Ids that the node table lacks become nodes.
+
+    Rows that are no edges are dropped from `tables`.
+    """
     layout, summary = reading.layout, reading.summary
     if reading.learning:
         layout.edges = {name: _learn_layout(reading, table) for name, table in tables.items()}
@@ -41,20 +46,26 @@ def read_edges(reading: Reading, tables: dict[str, Table], ids: Ids) -> dict[str
     def indices() -> dict[str, np.ndarray]:
         return {name: np.stack([ids.rows_of(tables[name], end) for end in ends[name]]) for name in tables}
 
+    for name, own in layout.edges.items():
+        if name in tables and own.relation and not reading.learning:
+            tables[name] = _without_new_relations(reading, tables[name], own.relation, own.relations)
     index = indices() if ids.num_listed else {}
     if tables and (not index or any((nodes < 0).any() for nodes in index.values())):
+        for name, table in tables.items():
+            tables[name] = _without_gaps(reading, table, ends[name], index.get(name))
         ids.extend([(tables[name], end) for name in tables for end in ends[name]])
         index = indices()
     if ids.num_listed and len(ids) > ids.num_listed:
+        near = ids.near_misses()
         for name, table in tables.items():
-            _require_most_matched(table, ends[name], index[name], ids)
+            _require_matched(table, ends[name], index[name], ids, near)
         summary.unmatched_edge_ids = len(ids) - ids.num_listed
         summary.warnings.append(
             f"{summary.unmatched_edge_ids:,} unmatched ids in the edges are not in the node table. "
             "They became nodes with missing features."
         )
     return {
-        name: _records(reading, tables[name], own, index[name]) if name in tables else _absent(reading, name, own)
+        name: _records(reading, tables[name], own, index[name]) if name in tables else _absent(own)
         for name, own in layout.edges.items()
     }
 
@@ -88,19 +99,51 @@ def _ends(reading: Reading, table: Table, own: EdgeLayout) -> list[str]:
         ("target", reading.layout.target, own.target),
     ):
         ends.append(table.find(given) or table.column(known, f"Name the {role} column with --{role}.").name)
-        require_filled(table, ends[-1])
         reading.summary.assign(table, role, ends[-1])
     return ends
 
 
-def _require_most_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids) -> None:
-    named = np.zeros(len(ids), bool)
-    named[index] = True
-    failed, total = int(named[ids.num_listed :].sum()), int(named.sum())
-    if failed > total / 2:
-        unmatched = index >= ids.num_listed
-        side = int(unmatched.sum(1).argmax())
-        raise ids.mismatch(table, ends[side], unmatched[side], failed, total)
+def _without_new_relations(reading: Reading, table: Table, column: str, known: list[str]) -> Table:
+    table.column(column, "The model was trained with it.")
+    new = table.positions(table.text(column), table.db.lookup(known)) < 0
+    problem = f"is none of the relations {listed(known)}."
+    return _without(reading, table, column, new, problem)
+
+
+def _without_gaps(reading: Reading, table: Table, ends: list[str], index: np.ndarray | None) -> Table:
+    """NULL and the like would become hubs, unless the node table has them as ids."""
+    words = literals(word for word in GAPS if index is not None or word not in _LIKE_NAMES)
+    gaps = np.stack([table.values(f"coalesce(lower({table.text(end)}) IN ({words}), true)") for end in ends])
+    if index is not None:
+        gaps &= index < 0
+    rows = gaps.any(0)
+    return _without(reading, table, ends[gaps[:, rows.argmax()].argmax()], rows, "is no id.") if rows.any() else table
+
+
+def _without(reading: Reading, table: Table, column: str, rows: np.ndarray, problem: str) -> Table:
+    if not rows.any():
+        return table
+    error = table.error(column, int(rows.argmax()), problem)
+    if rows.all():
+        raise InputError(f"{error} Without such rows, no edge is left.")
+    reading.summary.warnings.append(f"{error} {rows.sum():,} such edges were left out.")
+    return table.without(rows)
+
+
+def _require_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids, near: np.ndarray) -> None:
+    """One end may be outsiders, such as merchants, and the nodes may be a few of those in the edges."""
+    named = np.stack([np.bincount(nodes, minlength=len(near)) > 0 for nodes in index])
+    totals, failed = named.sum(1), named[:, ids.num_listed :].sum(1)
+    for side, missed in enumerate((named & near).sum(1)):
+        if missed > min(failed[side] / 2, totals[side] / 10):
+            raise table.error(
+                ends[side],
+                int(near[index[side]].argmax()),
+                f"differs from an id of the node table only by case or a final .0, as {missed:,} of this column's "
+                f"{totals[side]:,} ids do. Write the ids alike in both tables.",
+            )
+    if (failed > totals / 2).all() and named[:, : ids.num_listed].any(0).mean() <= 0.5:
+        raise ids.mismatch(table, ends[0], index[0] >= ids.num_listed, int(failed[0]), int(totals[0]))
 
 
 def _records(reading: Reading, table: Table, own: EdgeLayout, index: np.ndarray) -> EdgeRecords:
@@ -120,8 +163,7 @@ def _records(reading: Reading, table: Table, own: EdgeLayout, index: np.ndarray)
     return EdgeRecords(index, relation, weight, columns)
 
 
-def _absent(reading: Reading, name: str, own: EdgeLayout) -> EdgeRecords:
-    reading.summary.warnings.append(f"the model was trained with the edge table {name!r}, which is taken as empty.")
+def _absent(own: EdgeLayout) -> EdgeRecords:
     nothing = np.empty(0)
     columns = {column: Values(kind, nothing) for column, kind in own.kinds.items()}
     return EdgeRecords(np.empty((2, 0), np.int32), nothing if own.relation else None, None, columns)

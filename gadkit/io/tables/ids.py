@@ -46,6 +46,16 @@ class Ids:
             f"INSERT INTO {self.sql} SELECT DISTINCT key FROM ({named}) ANTI JOIN {self.sql} USING (key) ORDER BY 1"
         )
 
+    def near_misses(self) -> np.ndarray:
+        """Marks the ids that only edges name, and that differ from a listed one only by case or a final .0."""
+        plain = f"SELECT rowid AS node, regexp_replace(lower(key), '\\.0+$', '') AS plain FROM {self.sql}"
+        (nodes,) = self.db.arrays(
+            f"WITH ids AS ({plain}) SELECT node FROM ids WHERE node >= $1 "
+            "AND plain IN (SELECT plain FROM ids WHERE node < $1)",
+            self.num_listed,
+        )
+        return np.bincount(nodes, minlength=len(self)) > 0
+
     def text(self) -> np.ndarray:
         return self.db.arrays(f"FROM {self.sql}")[0].astype(np.dtypes.StringDType())
 

@@ -24,18 +24,27 @@ _PLAUSIBLE_DAYS = 9131, 32872
 _DATE_FORMATS = {
     "day first": ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"),
     "month first": ("%m/%d/%Y", "%m-%d-%Y"),
-    "month name": ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+    "month name": ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y"),
 }
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _LIKE_A_DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
-    r"|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4})([ T].*)?"
+    r"|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}"
+    r"|\d\d?[ -]?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[ -]?\d\d(\d\d)?)([ T].*)?"
 )
-_CURRENCIES = "$¢£¥\u20a0-\u20bf"
+_CURRENCY_CODES = (
+    "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|SGD|HKD|BTC|ETH"
+)
+_CURRENCY = f"([A-Z]{{0,2}}[$¢£¥\u20a0-\u20bf]|(?i:{_CURRENCY_CODES}))"
+# Also with a currency, as a length of time, or with decimals and any unit.
 _LIKE_A_NUMBER = re.compile(
-    rf"[-+\u2212(]?[{_CURRENCIES}]?\s?[-\u2212]?(\d{{1,3}}([\s,.\u2019']\d{{2,3}})+|\d+)([.,\uff0e]\d+)?"
-    rf"([eE][-+]?\d+)?\s?[%{_CURRENCIES})-]?"
+    rf"[-+\u2212(]?{_CURRENCY}?\s?[-\u2212]?(\d{{1,3}}([\s,.\u2019']\d{{2,3}})+|\d+)([.,\uff0e]\d+)?"
+    rf"([eE][-+]?\d+)?\s?([%)-]|{_CURRENCY})?|-?\d+ days?(,? \+?\d+:[\d:.]+)?"
+    r"|-?[\d,.]*\d[.,]\d+ [^\W\d]{1,3}|[A-Z]{3} -?[\d,.]*\d[.,]\d\d"
 )
+_WITH_THOUSANDS_COMMAS = r"[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?"
+_WHOLE_OR_THOUSANDS = r"[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})"
+_BOTH_OPTIONS = "Give --decimal-comma if numbers are written like 1.200,5, or --no-decimal-comma if like 1,200.5."
 _WITH_DECIMAL_COMMA = r"[-+]?(\d{1,3}([\pZ.]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?"
 _NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _NAMED_AS_TIME = re.compile(r"time|date|created|opened|_at$|^ts$|^t$|^column\d+$", re.IGNORECASE)
@@ -56,7 +65,7 @@ def named_as_time(name: str) -> bool:
     return bool(_NAMED_AS_STEP.search(name))
 
 
-def infer_kind(table: Table, name: str, decimal_comma: bool, as_time: bool = False) -> str:
+def infer_kind(table: Table, name: str, decimal_comma: bool | None, as_time: bool = False) -> str:
     """Judged from a sample; reading the column then checks every cell."""
     filled = table.db.rows(f"SELECT count({table.column(name).sql}) FROM {table.sql}")[0][0]
     if not filled:
@@ -92,7 +101,7 @@ def infer_kind(table: Table, name: str, decimal_comma: bool, as_time: bool = Fal
     return NUMBER if len(numbers) - words + other_numbers > len(sample) / 2 and not are_codes else TEXT
 
 
-def _sample(table: Table, name: str, decimal_comma: bool, one_in: int) -> list[tuple[str, float | None]]:
+def _sample(table: Table, name: str, decimal_comma: bool | None, one_in: int) -> list[tuple[str, float | None]]:
     """Cells that are no gaps, each with the number that it spells."""
     text = table.text(name)
     return table.db.rows(
@@ -101,32 +110,47 @@ def _sample(table: Table, name: str, decimal_comma: bool, one_in: int) -> list[t
     )
 
 
-def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool) -> np.ndarray:
+def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool | None) -> np.ndarray:
     """(rows,) float64 with NaN for gaps. Times are days since 1970, or steps."""
     if kind == NUMBER or kind in _PER_DAY:
         values = table.values(_number_sql(table, name, decimal_comma)) / _PER_DAY.get(kind, 1)
-        option = "--no-decimal-comma if 1.5" if decimal_comma else "--decimal-comma if 1,5"
         problem = (
-            f"is not a number, as this column's cells must be. Give {option} means one and a half; otherwise write "
-            "plain numbers, without units or thousands separators, or leave the column out of `fit` with --ignore."
+            f"is not a number, as this column's cells must be. {_BOTH_OPTIONS} Write numbers without a currency or "
+            "unit. If the column holds codes, give it to `fit` with --category; or leave it out with --ignore."
         )
     else:
         values = table.values(_days_sql(table, name, kind))
-        problem = "is not a date like this column's others. Dates such as 2024-01-31 are always understood."
+        problem = "cannot be read as a date. Write all alike and with a four-digit year, best as 2024-01-31."
     table.refuse(name, np.ma.getmaskarray(values), problem)
     values = np.ma.getdata(values)
     too_large = np.abs(values) > np.finfo(np.float32).max
     table.refuse(name, too_large, "is infinite or too large. Leave the cell empty if the value is missing.")
+    if kind == NUMBER and decimal_comma is None and table.separator != "," and table.column(name).type == "VARCHAR":
+        _refuse_possible_thousands(table, name, values)
     return values
 
 
-def _number_sql(table: Table, name: str, decimal_comma: bool) -> str:
+def _refuse_possible_thousands(table: Table, name: str, values: np.ndarray) -> None:
+    """Beside 287, the cell 1.477 may well be a whole number."""
+    filled, text = ~np.isnan(values), table.text(name)
+    if (np.abs(values) >= 1000).any() or not (values % 1 == 0).any() or not (values % 1 > 0).any():
+        return
+    fits = table.values(f"coalesce(regexp_full_match({text}, ?), false)", _WHOLE_OR_THOUSANDS)
+    pointed = table.values(f"coalesce(contains({text}, '.'), false)")
+    if fits[filled].all() and not pointed[filled].all():
+        table.refuse(name, pointed, f"may have a decimal point or a thousands separator. {_BOTH_OPTIONS}")
+
+
+def _number_sql(table: Table, name: str, decimal_comma: bool | None) -> str:
     """NaN for a gap, and NULL for a cell that is no number."""
     column, text = table.column(name), table.text(name)
     parsed = f"TRY_CAST({column.sql} AS DOUBLE)"
     if decimal_comma and column.type == "VARCHAR":
         plain = f"replace(regexp_replace({text}, '[\\pZ.]', '', 'g'), ',', '.')"
         parsed = f"CASE WHEN regexp_full_match({text}, '{_WITH_DECIMAL_COMMA}') THEN TRY_CAST({plain} AS DOUBLE) END"
+    elif decimal_comma is not None and column.type == "VARCHAR":
+        plain = f"CASE WHEN regexp_full_match({text}, '{_WITH_THOUSANDS_COMMAS}') THEN replace({text}, ',', '') END"
+        parsed += f", TRY_CAST({plain} AS DOUBLE)"
     words = f"CASE WHEN lower({text}) IN ({literals(YES)}) THEN 1 WHEN lower({text}) IN ({literals(NO)}) THEN 0 END"
     return f"coalesce({parsed}, {_gap_sql(text)}, {words})"
 

@@ -45,7 +45,8 @@ def decode_labels(reading: Reading, table: Table, column: str) -> np.ndarray:
             column,
             strange[codes],
             f"is {'not 1/0, true/false or yes/no' if layout.positive is None else 'new to the model'}. Say which value "
-            f"marks an anomaly with --positive; with --negative too, the others mean unknown. Found: {listed(values)}.",
+            f"marks an anomaly with --positive; with --negative too, the others mean unknown. Found: {listed(values)}. "
+            "If this is a list of anomalies, and the column holds no labels, leave it out with --ignore.",
         )
     labels = np.array([meanings.get(value, -1) for value in plain] + [-1], np.int8)
     for label, meaning in ((1, "anomaly"), (0, "normal"), (-1, "unknown")):

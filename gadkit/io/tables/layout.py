@@ -10,7 +10,7 @@ from gadkit.io.tables.summary import Summary
 from gadkit.io.tables.table import Database, folded
 
 # Options that decide what the features and relations mean, so that later tables cannot change them.
-_FIXED = ("link_by", "ignore", "time", "relation", "weight", "directed")
+_FIXED = ("link_by", "ignore", "category", "time", "relation", "weight", "directed")
 
 
 @dataclass
@@ -39,9 +39,11 @@ class Layout:
     directed: bool = False
     link_by: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
+    category: list[str] = field(default_factory=list)
     time: list[str] = field(default_factory=list)
     decimal_comma: bool | None = None
     encoding: str | None = None
+    as_of: str | None = None
 
     # The kind of each node column that is a feature.
     kinds: dict[str, str] = field(default_factory=dict)
@@ -50,8 +52,12 @@ class Layout:
     edges: dict[str, EdgeLayout] = field(default_factory=dict)
     # The labels that meant normal only because they were not `positive`.
     other_labels: list[str] = field(default_factory=list)
-    # For each feature that is an age, the day that it is counted back from.
+    # For each feature that is an age, the day that it is counted back from, and the number of dates behind it.
     ages: dict[str, float] = field(default_factory=dict)
+    dated: dict[str, int] = field(default_factory=dict)
+    # What later tables are compared with: each column's share of gaps, and the time that edges cover.
+    gaps: dict[str, float] = field(default_factory=dict)
+    spans: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def from_origin(cls, origin: Mapping[str, Any]) -> "Layout":
@@ -72,7 +78,9 @@ class Layout:
             if new:
                 was = f"with {stored!r}" if stored else "without it"
                 raise InputError(f"Leave out --{name.replace('_', '-')}, or fit again: the model was trained {was}.")
-        changes = {name: value for name, value in given.items() if name not in _FIXED}
+        # Most encodings accept any bytes, so a remembered one would garble UTF-8 without an error.
+        changes: dict[str, Any] = {"encoding": None, "as_of": None}
+        changes |= {name: value for name, value in given.items() if name not in _FIXED}
         if changes.get("positive", self.positive) != self.positive:
             changes = {"negative": None, "other_labels": []} | changes
         return replace(self, **changes)
@@ -91,3 +99,4 @@ class Reading:
     summary: Summary
     learning: bool
     categories: Mapping[str, Sequence[str]]
+    trained_encoding: str | None

@@ -8,7 +8,7 @@ import numpy as np
 from gadkit.errors import InputError, unknown_name
 from gadkit.io.tables.assembly import Records
 from gadkit.io.tables.columns import choose_kinds, read_features, read_keys
-from gadkit.io.tables.edge_names import match_tables, name_tables
+from gadkit.io.tables.edge_names import append_namesakes, match_tables, name_tables
 from gadkit.io.tables.edges import EdgeRecords, read_edges
 from gadkit.io.tables.headers import HeaderHints
 from gadkit.io.tables.ids import Ids
@@ -36,6 +36,7 @@ class Reader:
             raise InputError(f"{'--link-by' if learning else 'The model'} needs a node table. Give it with --nodes.")
         self.ids = Ids(self.reading.db, self.nodes, self._node_id())
         opened = [self._open(source, "edge", 2, self.ids.__contains__) for _, source in edges]
+        edges, opened = append_namesakes(edges, opened, self.summary)
         self.edges = name_tables(edges, opened) if learning else match_tables(edges, opened, layout.edges)
         self._require(named, ("source", "target", "relation", "weight"), opened)
         self.advance("matching ids")
@@ -46,6 +47,7 @@ class Reader:
         listing = None if labels is None else self._open(labels, "label", 1, self.ids.__contains__)
         self._require(named, ("id",), [self.nodes or listing])
         self._require(named, ("label",), [listing or self.nodes])
+        self._require(named, ("category",), [self.nodes])
         self._require(named, ("time", "ignore"), [self.nodes, *opened, listing])
         y, verdicts = self._labels(listing)
         timeline = self._timeline(self.clock, edge_records, y, verdicts) if self.clock else None
@@ -69,11 +71,11 @@ class Reader:
     def _open(self, source: Any, role: str, id_columns: int, is_node: Callable[[str], bool]) -> Table:
         layout = self.layout
         names = [layout.id, layout.label, layout.source, layout.target, layout.relation, layout.weight, *USUAL_NAMES]
-        names += [*layout.link_by, *layout.time, *layout.ignore, *layout.kinds]
+        names += [*layout.link_by, *layout.time, *layout.ignore, *layout.category, *layout.kinds]
         names += [name for own in layout.edges.values() for name in (own.source, own.target)]
         self.advance(f"reading the {role}s")
         hints = HeaderHints({folded(name) for name in names if name}, id_columns, is_node)
-        table = open_table(self.reading.db, source, role, hints, layout.encoding)
+        table = open_table(self.reading.db, source, role, hints, layout.encoding, self.reading.trained_encoding)
         return self.summary.add(table)
 
     def _require(
@@ -118,7 +120,7 @@ class Reader:
         taken = [layout.label, *layout.time, *layout.ignore]
         id_column = table.find(layout.id) or find_id(table, taken)
         free = others(table, [id_column, *taken])
-        dates = [name for name in free if is_time(infer_kind(table, name, bool(layout.decimal_comma)))]
+        dates = [name for name in free if is_time(infer_kind(table, name, layout.decimal_comma))]
         column = table.find(layout.label) or find_label(table, [id_column, *taken, *dates])
         if column is None and layout.positive is not None:
             raise InputError(f"{table.title} has no column of labels for --positive {layout.positive}.")

@@ -62,7 +62,7 @@ def find_label(table: Table, taken: Iterable[str | None]) -> str | None:
         return next(iter(free), None)
     named = [name for name in free if looks_like_label(table, name)]
     if len(named) != 1:
-        raise _ask(table, "holds the labels", "--label")
+        raise _ask(table, "holds the labels", "--label, or --ignore them all if it lists only anomalies")
     return named[0]
 
 

@@ -18,10 +18,11 @@ from gadkit.io.tables.headers import PREVIEW_ROWS, HeaderHints, find_header
 from gadkit.io.tables.table import Column, Database, Table, folded
 
 _DUCKDB_UNPACKS = {".gz": "gzip", ".zst": "zstd"}
+_QUOTES = "quote = '\"', escape = '\"'"
 # Lenient, so that a title or a ragged row is seen and judged here. A null string that no cell can equal keeps an empty
 # cell apart from an absent one. Only the serial reader pads rows that hold quoted line breaks.
 _DIALECT = (
-    "header = false, quote = '\"', escape = '\"', comment = '', strict_mode = false, null_padding = true, "
+    f"header = false, {_QUOTES}, comment = '', strict_mode = false, null_padding = true, "
     "parallel = false, nullstr = chr(10), allow_quoted_nulls = false, compression = $2"
 )
 
@@ -30,7 +31,9 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def open_table(db: Database, source: Any, role: str, hints: HeaderHints, encoding: str | None) -> Table:
+def open_table(
+    db: Database, source: Any, role: str, hints: HeaderHints, encoding: str | None, trained_encoding: str | None
+) -> Table:
     import duckdb
 
     title = os.fspath(source) if is_path(source) else f"the {role} table"
@@ -39,7 +42,8 @@ def open_table(db: Database, source: Any, role: str, hints: HeaderHints, encodin
     except (duckdb.Error, UnicodeError, EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile) as error:
         reason = " ".join(re.split(r"Possible|The search space|LINE 1", str(error))[0].split())[:300]
         if isinstance(error, UnicodeError) or "unicode" in reason.lower():
-            reason = f"it is not {encoding or 'UTF-8'} text. Give --encoding, such as cp1252 or utf-16. ({reason})"
+            example = f"which was {trained_encoding} in training" if trained_encoding else "such as cp1252 or utf-16"
+            reason = f"it is not {encoding or 'UTF-8'} text. Give --encoding, {example}. ({reason})"
         raise InputError(f"Cannot read {title}: {reason}") from error
     names = [folded(name) for name in table.names]
     if len(set(names)) < len(names):
@@ -87,6 +91,9 @@ def _as_plain_utf8(path: Path, copy: Path, encoding: str) -> Path:
 def _from_text(db: Database, path: str, compression: str, title: str, hints: HeaderHints) -> Table:
     sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv($1, all_varchar = true, {_DIALECT})"
     separator, width = db.rows(sniff, path, compression)[0]
+    if width == 1:
+        # A quote that is never closed makes DuckDB rule out the true separator.
+        separator, width = db.rows(sniff.replace(_QUOTES, "quote = '', escape = ''"), path, compression)[0]
     if width < hints.id_columns:
         # DuckDB does not try spaces, which lists of edges often have.
         separator, width = db.rows(sniff.replace("$1,", "$1, delim = ' ',"), path, compression)[0]
@@ -113,6 +120,7 @@ def _from_text(db: Database, path: str, compression: str, title: str, hints: Hea
     stored = db.store(
         f"FROM ({numbered}) WHERE line > {first + has_header} AND NOT {blank}", path, compression, separator
     )
+    _refuse_stray_quotes(db, stored, title, cells[:width], separator, len(preview[first]))
     if line := db.rows(f"SELECT min(line) FROM {stored} WHERE ragged")[0][0]:
         raise InputError(
             f"{title}, row {line}: expected {width} cells separated by {separator!r}. Look for a missing cell, an open "
@@ -120,10 +128,29 @@ def _from_text(db: Database, path: str, compression: str, title: str, hints: Hea
         )
     names = preview[first] if has_header else [f"column{index + 1}" for index in range(width)]
     columns = tuple(Column(names[index] or f"Unnamed: {index}", cells[index]) for index in range(width))
-    return Table(db, stored, title, columns, has_header)
+    return Table(db, stored, title, columns, has_header, separator)
+
+
+def _refuse_stray_quotes(db: Database, stored: str, title: str, cells: list[str], separator: str, width: int) -> None:
+    """A quoted line break is fine, unless its row is ragged or the cell holds just the separators of whole rows."""
+    broken = f"SELECT line, ragged, unnest([{', '.join(cells)}]) AS cell FROM {stored} WHERE " + " OR ".join(
+        f"contains({cell}, chr(10))" for cell in cells
+    )
+    breaks = "len(regexp_extract_all(cell, '\\n[^\\r\\n]'))"
+    whole_rows = f"len(string_split(cell, $1)) - 1 = {breaks} * $2 AND ({breaks} * $2 > 2 OR $2 = 0)"
+    query = f"SELECT line, cell FROM ({broken}) WHERE contains(cell, chr(10)) AND (ragged OR {whole_rows}) LIMIT 1"
+    for line, cell in db.rows(query, separator, width - 1):
+        raise InputError(
+            f"{title}, row {line}: the quote before {cell.splitlines()[0][:40]!r} is not closed in its row, and "
+            "swallows what follows. Close it or delete it."
+        )
 
 
 def _from_frame(db: Database, frame: Any, title: str) -> Table:
+    if hasattr(frame, "to_frame") and not hasattr(frame, "columns"):
+        if getattr(getattr(frame, "index", None), "name", None) is None:
+            raise InputError(f"A Series as {title} needs a named index of ids. Otherwise give a frame.")
+        frame = frame.to_frame("label" if frame.name is None else frame.name)
     if not (hasattr(frame, "columns") or hasattr(frame, "__arrow_c_stream__")):
         raise InputError(f"Expected a file name or a pandas, polars or Arrow frame for {title}, got {type(frame)}.")
     index_names = getattr(getattr(frame, "index", None), "names", ())
@@ -140,11 +167,14 @@ def _from_frame(db: Database, frame: Any, title: str) -> Table:
 def _from_typed(db: Database, scan: str, title: str, *parameters: str) -> Table:
     columns, selected = [], []
     for index, (name, kind, *_) in enumerate(db.rows(f"DESCRIBE FROM {scan}", *parameters)):
+        cell = f"#{index + 1}"
+        if kind == "INTERVAL":
+            cell, kind = f"epoch({cell}) / 86400", "DOUBLE"
         native = re.fullmatch(
             r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|DATE|TIMESTAMP[\w ]*", kind
         )
         columns.append(Column(name.strip(), f"c{index}", kind if native else "VARCHAR"))
-        selected.append(f"{f'#{index + 1}' if native else _cleaned(f'#{index + 1}::VARCHAR')} AS c{index}")
+        selected.append(f"{cell if native else _cleaned(f'{cell}::VARCHAR')} AS c{index}")
     numbered = f"SELECT row_number() OVER () AS line, {', '.join(selected)} FROM {scan}"
     filled = " OR ".join(f"{column.sql} NOT NULL" for column in columns)
     return Table(db, db.store(f"FROM ({numbered}) WHERE {filled}", *parameters), title, tuple(columns))

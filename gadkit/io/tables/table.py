@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -89,6 +89,8 @@ class Table:
     title: str
     columns: tuple[Column, ...]
     has_header: bool = True
+    # Of a text file.
+    separator: str = ""
 
     @property
     def names(self) -> list[str]:
@@ -109,7 +111,11 @@ class Table:
 
     def column(self, name: str, remedy: str = "") -> Column:
         if folded(name) not in self._by_name:
-            raise unknown_name(f"column of {self.title}:", name, self.names, remedy)
+            if remedy:
+                raise InputError(
+                    f"{self.title} lacks the column {name!r}. {remedy} It has {', '.join(self.names[:40])}."
+                )
+            raise unknown_name(f"column of {self.title}:", name, self.names)
         return self._by_name[folded(name)]
 
     def text(self, name: str) -> str:
@@ -135,6 +141,10 @@ class Table:
     def distinct(self, expression: str) -> str:
         """A lookup table of the distinct values, in order."""
         return self.db.store(f"SELECT DISTINCT {expression} AS key FROM {self.sql} WHERE key NOT NULL ORDER BY key")
+
+    def without(self, rows: np.ndarray) -> "Table":
+        marked = f"{self.sql} POSITIONAL JOIN {self.db.view({'dropped': rows})}"
+        return replace(self, sql=self.db.store(f"SELECT * EXCLUDE (dropped) FROM {marked} WHERE NOT dropped"))
 
     def refuse(self, name: str, faulty: np.ndarray, problem: str) -> None:
         """Raise for the first row where `faulty` is true, if any."""

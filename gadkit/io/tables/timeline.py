@@ -52,7 +52,7 @@ class Clock:
         return next(iter(names), None)
 
     def read(self, table: Table, name: str) -> np.ndarray:
-        kind = infer_kind(table, name, bool(self.reading.layout.decimal_comma), as_time=True)
+        kind = infer_kind(table, name, self.reading.layout.decimal_comma, as_time=True)
         if not is_time(kind):
             raise InputError(f"{table.title}, column {name!r} holds neither dates nor numbers.")
         self.note(table, name, kind)
@@ -85,6 +85,13 @@ class Clock:
         return f"{time:.12g}" if self.in_steps else f"{datetime(1970, 1, 1) + timedelta(time):%Y-%m-%d %H:%M:%S}"
 
 
+def _with_usual_delay(arrivals: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
+    """If only anomalies waited for their verdict, they would crowd into the later parts of the split."""
+    delays = verdicts - arrivals
+    delays = delays[np.isfinite(delays)]
+    return np.where(np.isnan(verdicts), arrivals + np.median(delays), verdicts) if len(delays) else verdicts
+
+
 def split_by_time(
     clock: Clock,
     arrivals: np.ndarray,
@@ -103,6 +110,8 @@ def split_by_time(
         arrivals[:] = -np.inf
     elif undated := int(np.isnan(arrivals).sum()):
         clock.reading.summary.warnings.append(f"{undated:,} nodes have no time, and stay out of training.")
+    if clock.reading.layout.unlabelled_as_normal:
+        verdicts = _with_usual_delay(arrivals, verdicts)
     known = np.fmax(arrivals, verdicts)
     known[np.isnan(arrivals) | ~np.isfinite(known)] = np.nan
     labelled = np.ones(len(known), bool) if labels is None else labels >= 0

@@ -6,6 +6,7 @@ import torch
 
 import gadkit
 from gadkit import InputError, read_tables
+from gadkit.training.explanation.values import readable
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore::gadkit.io.tables.TableWarning")
@@ -102,13 +103,18 @@ def test_several_edge_tables_line_up_or_are_refused(write, nodes, edges):
     assert model.score(graph).isfinite().all()
 
 
-def test_a_relation_may_be_absent_but_not_new(nodes, edges):
+def test_a_relation_may_be_absent_or_new(nodes, edges):
     edges["kind"] = ["pays", "calls", "pays"] * 300
     model = fitted(read_tables(nodes, edges, relation="kind", directed=True, **OPTIONS))
     for later in (edges[edges.kind == "pays"], edges[:0], None):
         graph = read_tables(nodes, later, like=model).graph
         assert graph.relations["calls"].num_edges == 0
         assert model.score(graph).isfinite().all()
+    tables = read_tables(nodes, edges.replace("calls", "texts"), like=model)
+    assert "row 2: 'texts' is none of the relations calls, pays. 300 such edges were left out" in str(tables.summary)
+    assert seen(model, tables.graph).equals(
+        seen(model, read_tables(nodes, edges[edges.kind == "pays"], like=model).graph)
+    )
     with pytest.raises(InputError, match="row 1: 'texts' is none of the relations"):
         read_tables(nodes, edges.assign(kind="texts"), like=model)
 
@@ -117,7 +123,7 @@ def test_later_tables_cannot_change_what_the_model_means(nodes):
     nodes["fraud"] = nodes.fraud.map({1: "bad", 0: "ok"})
     model = fitted(read_tables(nodes, positive="bad", **OPTIONS))
     for later, options, message in (
-        (nodes.drop(columns="x"), {}, "'x'.*trained with it"),
+        (nodes.drop(columns="x"), {}, "lacks the column 'x'.*trained with it"),
         (nodes, {"link_by": "plan"}, "--link-by"),
         (nodes, {"ignore": "x"}, "--ignore"),
         (nodes.assign(fraud="pending"), {}, "'pending' is new to the model"),
@@ -164,3 +170,84 @@ def test_times_that_cannot_split_are_refused(nodes, edges):
         read_tables(nodes, edges.drop(columns="at").assign(day=3), time="opened", **OPTIONS)
     with pytest.raises(InputError, match="cannot be compared"):
         read_tables(nodes, edges.assign(day=3), time=["opened", "day"], **OPTIONS)
+
+
+def ages(model, tables, **options):
+    return seen(model, read_tables(tables, like=model, **options).graph)["opened (days ago)"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("count", "day"), [(1, "2024-08-15"), (1, "2025-01-30"), (12, "2025-06-30"), (90, "9999-12-31")]
+)
+def test_stray_dates_move_no_other_age(nodes, count, day):
+    strays = nodes.astype({"opened": str})
+    strays.loc[: count - 1, "opened"] = day
+    for trained, scored in ((nodes, strays), (strays, strays)):
+        assert ages(fitted(read_tables(trained, **OPTIONS)), scored)[count:] == list(range(199 - count, -1, -1))
+
+
+def test_an_earlier_period_counts_from_its_own_end_unless_told_otherwise(nodes):
+    model, earlier = fitted(read_tables(nodes, **OPTIONS)), nodes.assign(opened=nodes.opened - pd.Timedelta(days=60))
+    assert ages(model, earlier) == seen(model, read_tables(earlier, **OPTIONS).graph)["opened (days ago)"].tolist()
+    assert ages(model, earlier) == list(range(199, -1, -1))
+    summary = str(read_tables(earlier, like=model).summary)
+    assert "Ages count from 2024-05-19: opened" in summary
+    assert "--as-of" in summary
+    assert ages(model, earlier[:2]) == [259, 258]
+    assert ages(model, earlier[:2], as_of="2024-05-19") == [199, 198]
+    assert ages(model, earlier, as_of=pd.Timestamp("2024-07-18"))[0] == 259
+    for options in ({"like": model, "as_of": "May"}, {"as_of": "2024-05-19"}):
+        with pytest.raises(InputError, match="--as-of"):
+            read_tables(nodes, **options)
+
+
+@pytest.mark.parametrize(("days", "rows", "time"), [(60, 200, None), (-60, 200, None), (-60, 9, None), (0, 200, "at")])
+def test_explanations_show_the_date_in_the_file(nodes, edges, days, rows, time):
+    model = fitted(read_tables(nodes, edges, time=time, **OPTIONS))
+    later = nodes.assign(opened=nodes.opened + pd.Timedelta(days=days))[:rows]
+    for options in ({"like": model}, OPTIONS):
+        graph = model.prepare(model.prepare(read_tables(later, edges, **options).graph))
+        column = graph.feature_names.index("opened (days ago)")
+        assert readable(graph, column, float(graph.x[5, column])).endswith(f"on {later.opened[5]:%Y-%m-%d}")
+
+
+def test_an_encoding_is_not_reused(write):
+    text = "id,town|" + "|".join(f"n{row},{('Köln', 'Bonn')[row % 2]}" for row in range(20))
+    labels = write("l.csv", "|".join(f"n{row},{row % 2}" for row in range(20)))
+    model = fitted(read_tables(write("old.csv", text, "cp1252"), labels=labels, encoding="cp1252"))
+    assert read_tables(write("new.csv", text), like=model).graph.x[:2, 0].tolist() == [1, 0]
+    with pytest.raises(InputError, match="--encoding, which was cp1252 in training"):
+        read_tables("old.csv", like=model)
+
+
+def test_collapsed_tables_are_pointed_out(nodes, edges):
+    model = fitted(read_tables(nodes, edges, **OPTIONS))
+    assert read_tables(nodes, edges, like=model).summary.warnings == []
+    for later, links, message in (
+        (nodes.assign(x=None), edges, "'x' is empty or new to the model in 100%"),
+        (nodes.assign(plan="GOLD"), edges, "'plan' is empty or new"),
+        (nodes, edges.assign(amount=None), "'edges: amount' is empty"),
+        (nodes, edges[:0], "absent or empty"),
+        (nodes, edges[edges["at"] > "2024-07-28"], "most edges span"),
+    ):
+        (warning,) = read_tables(later, links, like=model).summary.warnings
+        assert message in warning
+
+
+def test_validation_metrics_do_not_depend_on_the_future(nodes, edges):
+    def metrics(edges):
+        tables = read_tables(nodes, edges, time="opened", **OPTIONS)
+        return tables.evaluate(fitted(tables))
+
+    before = metrics(edges)
+    edges.loc[edges["at"] > nodes.opened[119], ["source", "target", "amount"]] = ["n85", "n90", 1e6]
+    after = metrics(edges)
+    assert before["val"] == after["val"]
+    assert before["test"] != after["test"]
+
+
+def test_late_verdicts_do_not_crowd_the_frauds_out_of_training(nodes):
+    frauds = nodes[nodes.fraud == 1]
+    frauds = frauds[["id"]].assign(confirmed=frauds.opened + pd.Timedelta(days=90))
+    tables = read_tables(nodes.drop(columns="fraud"), labels=frauds, unlabelled_as_normal=True, time="opened")
+    assert [int(tables.graph.y[part].sum()) for part in tables.split.parts.values()] == [20, 10, 20]

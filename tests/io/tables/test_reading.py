@@ -231,8 +231,10 @@ def test_relation_weight_and_direction_have_their_effect(write):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("src,dst|A,B|B,C|a,b", {}, "e.csv, column 'src', row 2: 'A' is not in n.csv.*3 of 5"),
-        ("src,dst|a,b|b,", {}, "e.csv, column 'dst', row 3"),
+        ("src,dst|A,B|B,C|a,b", {}, "e.csv, column 'src', row 2: 'A' differs.*by case"),
+        ("src,dst|a,b.0|b,a.0", {}, "e.csv, column 'dst', row 2: 'b.0' differs"),
+        ("src,dst|p,q|q,r|a,r", {}, "e.csv, column 'src', row 2: 'p' is not in n.csv.*2 of 3"),
+        ("src,dst|a,NULL|b,", {}, "e.csv, column 'dst', row 2.*no edge is left"),
         ("one,two,sum|a,b,1", {}, "--source and --target"),
         ("src,dst,w|a,b,1|b,a,0", {"weight": "w"}, "column 'w', row 3: '0' is not positive"),
     ],
@@ -247,3 +249,93 @@ def test_ids_never_become_formulas(dtype):
     formulas, plain = ["=1+1", "@a", "-2+3", "\t=x", "+x"], ["-12", "+4.5", "-1e5", "a=b"]
     assert spreadsheet_safe(np.array(formulas + plain, dtype)).tolist() == [f"'{text}" for text in formulas] + plain
     assert spreadsheet_safe(np.array(["a"], dtype)).tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal_comma", "expected"),
+    [
+        ("id;x|a;287|b;1.477", None, None),
+        ('id,x|a,287|b,"1,477"', None, None),
+        ("id;x|a;287|b;1.477", True, [287, 1477]),
+        ("id;x|a;287|b;1.477", False, [287, 1.477]),
+        ('id,x|a,287|b,"1,477"|c,"1,477.03"', False, [287, 1477, 1477.03]),
+        ("id;x|a;287|b;1.477|c;0.125", None, [287, 1.477, 0.125]),
+        ("id,x|a,287|b,1.477", None, [287, 1.477]),
+    ],
+)
+def test_thousands_separators(write, text, decimal_comma, expected):
+    if expected is None:
+        with pytest.raises(InputError, match=r"column 'x', row 3.*--decimal-comma.*--no-decimal-comma"):
+            read_tables(write("n.csv", text))
+    else:
+        graph = read_tables(write("n.csv", text), decimal_comma=decimal_comma).graph
+        assert column(graph, "x").tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("row", ["a{},{},1.5", "a{},1.5,{}"])
+@pytest.mark.parametrize("others", [{}, {40: '27"'}, {40: '"q'}, {40: '"Doe, J"'}])
+def test_a_stray_quote_is_named(write, row, others):
+    rows = [row.format(at, ({30: '"stray'} | others).get(at, "p")) for at in range(60)]
+    with pytest.raises(InputError, match="row 32: the quote before 'stray"):
+        read_tables(write("n.csv", "|".join(["id,u,v", *rows, ""])))
+
+
+def test_quoted_line_breaks_and_inches_are_text(write):
+    graph = read_tables(write("n.csv", 'id,u,v|a,"1 Main St, Flat 2|Leeds",1|b,27" screen,2')).graph
+    assert graph.categories["u"] == ("1 Main St, Flat 2\nLeeds", '27" screen')
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("28{}.75 EUR", "currency"), ("USD 1{}", "currency"), ("{} days 00:00:00", "unit"), ("1{}-JUL-24", "four-digit")],
+)
+def test_amounts_and_dates_never_become_text(write, cell, message):
+    with pytest.raises(InputError, match=f"column 'x', row 2.*{message}"):
+        read_tables(write("n.csv", "id,x|" + "|".join(f"a{row},{cell.format(row)}" for row in range(9))))
+
+
+def test_codes_can_be_categories(write):
+    write("n.csv", "id,zip|" + "".join(f"a{row},0100{row % 2}|" for row in range(20)) + "b,SW1A")
+    with pytest.raises(InputError, match=r"'SW1A'.*--category"):
+        read_tables("n.csv")
+    assert read_tables("n.csv", category="zip").graph.categories == {"zip": ("01000", "01001", "SW1A")}
+
+
+def test_timedeltas_are_days_and_a_series_may_hold_labels():
+    pd = pytest.importorskip("pandas")
+    nodes = pd.DataFrame({"id": ["a", "b"], "wait": pd.to_timedelta([36, None], "h")})
+    labels = pd.Series([1, 0], pd.Index(["b", "a"], name="id"))
+    graph = read_tables(nodes, labels=labels).graph
+    np.testing.assert_array_equal(graph.x, [[1.5], [NAN]])
+    assert graph.y.tolist() == [0, 1]
+    with pytest.raises(InputError, match="named index"):
+        read_tables(nodes, labels=labels.reset_index(drop=True))
+
+
+def test_a_list_of_frauds_with_reasons_names_its_option(write):
+    options = {"labels": write("l.csv", "id,reason|b,mule"), "unlabelled_as_normal": True}
+    with pytest.raises(InputError, match="--ignore"):
+        read_tables(write("n.csv", "id,x|a,1|b,2"), **options)
+    assert read_tables("n.csv", ignore="reason", **options).graph.y.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("text", ["src,dst|a,m1|a,m2|a,m3|a,m4", "src,dst|a,p|p,q|q,r|r,b|s,r"])
+def test_outside_merchants_and_a_full_ledger_are_counted(write, text):
+    assert read_tables(write("n.csv", "id,x|a,1|b,2"), write("e.csv", text)).summary.unmatched_edge_ids == 4
+
+
+def test_an_edge_without_an_end_is_left_out(write):
+    write("e.csv", "src,dst,sum|a,NULL,1|a,NA,2|,a,4|NA,a,8")
+    for nodes in (write("n.csv", "id,x|NA,1|a,2"), None):
+        tables = read_tables(nodes, "e.csv")
+        assert tables.graph.ids.tolist() == ["NA", "a"]
+        assert column(tables.graph, "total sum out").tolist() == [8, 2]
+        assert "column 'dst', row 2: 'NULL' is no id. 2 such edges were left out" in str(tables.summary)
+
+
+def test_edge_tables_of_one_name_are_appended(write):
+    files = [("pays", write("jan.csv", "src,dst,sum|a,b,1")), ("pays", write("feb.csv", "sum,dst,src|2,c,a"))]
+    graph = read_tables(edges=files).graph
+    assert (list(graph.relations), column(graph, "total sum in").tolist()) == (["pays"], [0, 1, 2])
+    with pytest.raises(InputError, match="same columns"):
+        read_tables(edges=[*files, ("pays", write("mar.csv", "src,dst|a,b"))])
