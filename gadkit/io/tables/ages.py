@@ -48,8 +48,8 @@ class Ages:
                 by_date.setdefault(_EPOCH + timedelta(day), []).append(name.removesuffix(_IN_DAYS))
         summary.facts += [f"Ages count from {day}: {listed(names, 4)}" for day, names in by_date.items()]
         for name in self.doubtful:
-            day, trained = (_EPOCH + timedelta(days[name]) for days in (self.days, self.layout.ages))
-            taken = "old rows of a table of that day" if day == trained else f"an earlier period, up to {day}"
+            used, trained = (_EPOCH + timedelta(days[name]) for days in (self.days, self.layout.ages))
+            taken = "old rows of a table of that day" if used == trained else f"an earlier period, up to {used}"
             summary.warnings.append(
                 f"the dates behind {name!r} end before those of training ({trained}), and are taken as {taken}. "
                 "If that is wrong, give the day of these tables with --as-of."

@@ -116,7 +116,7 @@ def _without_gaps(reading: Reading, table: Table, ends: list[str], index: np.nda
     gaps = np.stack([table.values(f"coalesce(lower({table.text(end)}) IN ({words}), true)") for end in ends])
     if index is not None:
         gaps &= index < 0
-    rows = gaps.any(0)
+    rows = gaps[0] | gaps[1]
     return _without(reading, table, ends[gaps[:, rows.argmax()].argmax()], rows, "is no id.") if rows.any() else table
 
 

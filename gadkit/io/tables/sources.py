@@ -9,6 +9,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -88,15 +89,24 @@ def _as_plain_utf8(path: Path, copy: Path, encoding: str) -> Path:
     return copy
 
 
-def _from_text(db: Database, path: str, compression: str, title: str, hints: HeaderHints) -> Table:
+def _separator_and_width(db: Database, path: str, compression: str, least_width: int) -> tuple[str, int]:
+    import duckdb
+
     sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv($1, all_varchar = true, {_DIALECT})"
-    separator, width = db.rows(sniff, path, compression)[0]
+    width = 1
+    # A quote that is never closed makes DuckDB rule out the true separator, or all of them.
+    with suppress(duckdb.InvalidInputException):
+        separator, width = db.rows(sniff, path, compression)[0]
     if width == 1:
-        # A quote that is never closed makes DuckDB rule out the true separator.
         separator, width = db.rows(sniff.replace(_QUOTES, "quote = '', escape = ''"), path, compression)[0]
-    if width < hints.id_columns:
+    if width < least_width:
         # DuckDB does not try spaces, which lists of edges often have.
         separator, width = db.rows(sniff.replace("$1,", "$1, delim = ' ',"), path, compression)[0]
+    return separator, width
+
+
+def _from_text(db: Database, path: str, compression: str, title: str, hints: HeaderHints) -> Table:
+    separator, width = _separator_and_width(db, path, compression, hints.id_columns)
     # One more than expected, to catch rows that are too long.
     cells = [f"c{index}" for index in range(width + 1)]
     types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)

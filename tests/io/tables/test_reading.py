@@ -280,6 +280,12 @@ def test_a_stray_quote_is_named(write, row, others):
         read_tables(write("n.csv", "|".join(["id,u,v", *rows, ""])))
 
 
+def test_a_missing_quote_among_quoted_cells_is_named(write):
+    rows = [f'"a{at}","1.5","p{"" if at == 30 else chr(34)}' for at in range(60)]
+    with pytest.raises(InputError, match="row 32: the quote before 'p'"):
+        read_tables(write("n.csv", "|".join(['"id","u","v"', *rows, ""])))
+
+
 def test_quoted_line_breaks_and_inches_are_text(write):
     graph = read_tables(write("n.csv", 'id,u,v|a,"1 Main St, Flat 2|Leeds",1|b,27" screen,2')).graph
     assert graph.categories["u"] == ("1 Main St, Flat 2\nLeeds", '27" screen')
