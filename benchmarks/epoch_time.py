@@ -16,7 +16,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("detector")
 parser.add_argument("graph", nargs="?", default="tolokers")
 parser.add_argument("--set", action="append", metavar="KEY=VALUE")
-parser.add_argument("--epochs", type=int, default=10)
+parser.add_argument("--epochs", type=int, default=20)
 arguments = parser.parse_args()
 
 
@@ -37,4 +37,4 @@ network.build(schema, 0)
 once, prepared = seconds(network.prepare, graph, schema, 0, True)
 optimiser = optimiser_for(network, model.settings)
 epochs = [seconds(train_epoch, network, prepared, optimiser, epoch)[0] for epoch in range(arguments.epochs + 1)]
-print(f"fixed parts {once:.3f} s, first epoch {epochs[0]:.4f} s, median epoch {statistics.median(epochs[1:]):.4f} s")
+print(f"fixed parts {once:.3f} s; epoch: median {statistics.median(epochs[1:]):.4f} s, best {min(epochs):.4f} s")

@@ -72,3 +72,8 @@ def assert_matches(op, oracle, inputs, device, dtype=torch.float32):
     actual.backward(direction.to(actual))
     for ours, theirs in zip(given, exact, strict=True):
         assert_near(ours.grad, theirs.grad, TOLERANCE[dtype])
+
+
+def in_median_units(matrix):
+    """A detector's view of the weights."""
+    return matrix / matrix[matrix > 0].median()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gadkit import InputError, ops
 from gadkit.hooks import Count, Encoder, Probability, State
-from gadkit_gaga.dropout import dropout
+from gadkit_gaga.dropout import dropout, relu_dropout_
 
 # Bounds the memory of the attention weights.
 _NODES_AT_ONCE = 1024
@@ -55,21 +55,28 @@ class Layer(nn.Module):
             nn.init.zeros_(linear.bias)
 
     def forward(self, asking: Tensor, tokens: Tensor) -> Tensor:
-        h = self.attention_norm(asking.flatten(0, 1) + self._drop(self._attend(asking, tokens)))
-        h = self.output_norm(h + self._drop(self.contract(self._drop(self.expand(h).relu_()))))
-        return h.view_as(asking)
+        h = self.attention_norm(self._drop(self._attend(asking, tokens)).add_(asking.flatten(0, 1)))
+        hidden, scale = relu_dropout_(self.expand(h), self.probability * self.training)
+        change = nn.functional.linear(hidden, scale * self.contract.weight, self.contract.bias)
+        return self.output_norm(self._drop(change).add_(h)).view_as(asking)
 
     def _attend(self, asking: Tensor, tokens: Tensor) -> Tensor:
-        weights, biases = self.project.weight.chunk(3), self.project.bias.chunk(3)
-        scale = (tokens.shape[2] // self.heads) ** -0.5
-        queries = self._per_head(asking, scale * weights[0], scale * biases[0])
-        keys, values = (self._per_head(tokens, weights[part], biases[part]) for part in (1, 2))
+        width = tokens.shape[2]
+        scales = tokens.new_ones(3 * width)
+        scales[:width] = (width // self.heads) ** -0.5
+        weight, bias = scales[:, None] * self.project.weight, scales * self.project.bias
+        if asking is tokens:
+            queries, keys, values = self._per_head(tokens, weight, bias)
+        else:
+            (queries,) = self._per_head(asking, weight[:width], bias[:width])
+            keys, values = self._per_head(tokens, weight[width:], bias[width:])
         attention = self._drop(ops.small_matmul(keys.transpose(1, 2), queries).softmax(1))
-        return self.join(ops.small_matmul(values, attention).view(tokens.shape[2], -1).T)
+        return self.join(ops.small_matmul(values, attention).view(width, -1).T)
 
-    def _per_head(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """(heads, width / heads, tokens, N)."""
-        return torch.addmm(bias[:, None], weight, tokens.flatten(0, 1).T).view(self.heads, -1, *tokens.shape[:2])
+    def _per_head(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        """For each block of `width` rows of the weight, (heads, width / heads, tokens, N)."""
+        projected = (weight @ tokens.flatten(0, 1).T).add_(bias[:, None])
+        return projected.view(-1, self.heads, tokens.shape[2] // self.heads, *tokens.shape[:2]).unbind()
 
     def _drop(self, h: Tensor) -> Tensor:
         return dropout(h, self.probability * self.training)

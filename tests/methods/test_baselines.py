@@ -2,7 +2,7 @@ import pytest
 import torch
 from gadkit_dominant import structure_error
 from gadkit_ghrn import prune
-from oracles import KINDS, assert_matches, assert_near, example, laplacian, relation_of
+from oracles import KINDS, assert_matches, assert_near, example, in_median_units, laplacian, relation_of
 
 import gadkit
 from gadkit.graph import fraud_rings
@@ -18,7 +18,7 @@ def weighted_graph():
     """With its normalised adjacency."""
     relation, matrix = example("weighted", 60)
     graph = gadkit.Graph(torch.randn(60, 4), {"links": relation}, torch.arange(60) % 2)
-    return graph, torch.eye(60) - laplacian(matrix, self_loops=True)
+    return graph, torch.eye(60) - laplacian(in_median_units(matrix), self_loops=True)
 
 
 def test_the_mlp_ignores_the_edges():
@@ -60,7 +60,9 @@ def test_dominant_follows_its_equations():
     scores, x, slots = model.score(graph), graph.x.double(), model.network_.double().slots
     z, loss = slots["embed"].stack[0](spread @ slots["encoder"].stack[0](spread @ x).relu()), slots["loss"]
     features, u = loss.features(spread @ loss.hidden(spread @ z).relu()), loss.links(spread @ z)
-    expected = 0.7 * (x - features).norm(dim=1) + 0.3 * (example("weighted", 60)[1] - u @ u.T).norm(dim=1)
+    expected = 0.7 * (x - features).norm(dim=1) + 0.3 * (in_median_units(example("weighted", 60)[1]) - u @ u.T).norm(
+        dim=1
+    )
     assert_near(scores, expected, 1e-5)
 
 
@@ -82,7 +84,7 @@ def test_true_labels_delete_the_bridge_between_two_cliques_first():
 @pytest.mark.parametrize("kind", ["plain", "weighted", "shared-key"])
 def test_pruning_deletes_the_least_agreeing_pairs(kind, device):
     (relation, matrix), signal = example(kind, 60), torch.rand(60, 2)
-    high_pass = laplacian(matrix, self_loops=True) @ signal.double()
+    high_pass = laplacian(in_median_units(matrix), self_loops=True) @ signal.double()
     agreement = (high_pass @ high_pass.T).masked_fill(matrix.triu() == 0, torch.inf)
     deleted = agreement <= agreement.flatten().kthvalue(int(0.2 * relation.num_edges)).values
     pruned = prune(relation.to(device), signal.to(device), 0.2)

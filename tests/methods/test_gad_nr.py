@@ -6,7 +6,7 @@ from gadkit_gad_nr import neighbours
 from gadkit_gad_nr.divergence import cross_term, divergence
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import assert_near, example, relation_of
+from oracles import assert_near, example, in_median_units, relation_of
 from sklearn.metrics import roc_auc_score
 from torch.distributions import MultivariateNormal, kl_divergence
 
@@ -86,7 +86,7 @@ def test_errors_and_scores_follow_the_equations(kind, layer, monkeypatch):
     errors, scores = model.errors(graph), model.score(graph)
 
     slots = model.network_.double().requires_grad_(False).slots
-    looped, projected = matrix + torch.eye(60), slots["encoder"].layer(graph.x.double())
+    looped, projected = in_median_units(matrix) + torch.eye(60), slots["encoder"].layer(graph.x.double())
     size = looped.sum(1)
     mean = looped @ projected / size[:, None]
     convolved = looped / (size[:, None] * size).sqrt() @ projected
