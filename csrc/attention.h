@@ -32,6 +32,7 @@ struct HeadLanes {
   struct Lane {
     using Values = typename Inner::Lane::Values;
     static constexpr int kChains = 1, kInFlight = Inner::Lane::kInFlight;
+    static constexpr int kInFlightOfMany = Inner::Lane::kInFlightOfMany;
     typename Inner::Lane columns;
     int64_t head, offset;
 

@@ -14,6 +14,12 @@ struct Pack {
     return result;
   }
 
+  // Part by part: GCC makes the implicit assignment a memcpy, which keeps the sums of a loop on the stack.
+  GADKIT_INLINE Pack& operator=(const Pack& other) {
+    GADKIT_UNROLL for (int i = 0; i < N; ++i) part[i] = other.part[i];
+    return *this;
+  }
+
 #define GADKIT_OPERATOR(op)                                                               \
   GADKIT_INLINE Pack operator op(const Pack& other) const {                               \
     Pack result;                                                                          \

@@ -18,6 +18,7 @@ namespace gadkit::GADKIT_BACKEND {
 
 constexpr int kKeyPiece = 16;       // KEY_PIECE in gadkit/graph/cliques.py
 constexpr int kPrefetchAhead = 16;  // entries
+constexpr int64_t kCachedElements = 1 << 21;
 
 // Row r is columns[begins[r]:ends[r]]: a node's neighbours or, for shared keys, a clique's members.
 struct Rows {
@@ -65,17 +66,18 @@ struct Walk {
   Lanes lanes;
   State* partial;  // per piece and lane
   State* others;   // shared keys: per piece and lane, the reduction of the clique's other pieces
+  int64_t prefetch_end;
 
   GADKIT_INLINE int64_t slot(int64_t piece, int64_t lane) const { return piece * lanes.count() + lane; }
 
   GADKIT_INLINE typename Policy::Item fetch(Lane lane, int64_t entry) const {
-    lane.prefetch(policy.x + rows.columns[smaller(entry + kPrefetchAhead, rows.entries - 1)] * policy.width);
+    if (entry < prefetch_end) lane.prefetch(policy.x + rows.columns[entry + kPrefetchAhead] * policy.width);
     return policy.fetch(lane, rows.columns[entry], entry);
   }
 
   GADKIT_INLINE State reduce(Lane lane, int64_t entry, int64_t end) const {
     constexpr int kChains = kState == 1 ? Lane::kChains : 1;
-    constexpr int kInFlight = kState == 1 ? Lane::kInFlight : (Lane::kInFlight + 1) / 2;
+    constexpr int kInFlight = kState == 1 ? Lane::kInFlight : Lane::kInFlightOfMany;
     State state{}, alternate{};
     for (; entry + kInFlight <= end; entry += kInFlight) {
       typename Policy::Item items[kInFlight];
@@ -168,7 +170,11 @@ void walk_rows(const Call& call, Lanes lanes) {
   const bool shared_key = call.integer("shared_key");
   const int64_t slots = rows.piece_count * lanes.count();
   State* states = call.scratch<State>(shared_key ? 2 * slots : slots);
-  const Walk<Policy, kState, Lanes> walk{rows, Policy(call), lanes, states, states + slots};
+  const Policy policy(call);
+  // A plain sum runs far enough ahead by itself while its rows are in cache; there, prefetching only costs time.
+  const bool prefetch = kState > 1 || shared_key || rows.count * policy.width > kCachedElements;
+  const int64_t prefetch_end = prefetch ? rows.entries - kPrefetchAhead : 0;
+  const Walk<Policy, kState, Lanes> walk{rows, policy, lanes, states, states + slots, prefetch_end};
 
   run_phase<Phase::kGather>(call, walk, rows.piece_count + (shared_key ? 0 : rows.count));
   if (!shared_key) return run_phase<Phase::kFinishLongRow>(call, walk, rows.long_count);

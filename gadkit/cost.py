@@ -1,7 +1,6 @@
 """The time and peak memory of a block of work."""
 
 import ctypes
-import gc
 import math
 import platform
 import re
@@ -26,7 +25,6 @@ class Cost:
 @contextmanager
 def measure(device: torch.device) -> Iterator[Cost]:
     """The yielded cost is filled in when the block ends."""
-    gc.collect()
     cost, level, start = Cost(), _reset_peak(device), time.perf_counter()
     yield cost
     if device.type == "cuda":

@@ -53,7 +53,7 @@ struct Tile {
   using Values = Pack<Floats, 2 * kPerHalf>;
   // Narrow tiles take neighbours in turns on two sums, or each addition would wait for the one before.
   static constexpr int kChains = kPerHalf <= 2 ? 2 : 1;
-  static constexpr int kInFlight = kChains;
+  static constexpr int kInFlight = kPerHalf == 1 ? 4 : kChains, kInFlightOfMany = 1;
 
   int64_t first, second;
 

@@ -90,8 +90,8 @@ template <int N>
 struct Columns {
   using Values = Pack<float, N>;
   static constexpr int kChains = 1;
-  // Independent loads issued before the first is used.
-  static constexpr int kInFlight = 8;
+  // Independent loads issued before the first is used, for reductions of one value per column and of many.
+  static constexpr int kInFlight = 8, kInFlightOfMany = 4;
 
   int64_t first;
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kMaxTerms = 32;  // MAX_TERMS in gadkit/ops/combine.py
 
-template <class T, class Lane>
+template <class T, class Lane, bool kWeighted>
 struct Combine {
   using State = typename Lane::Values;
   struct Item {
@@ -47,7 +47,7 @@ struct Combine {
   }
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
-    return {lane.load(x + node * width), weights ? weights[entry] : 1.f};
+    return {lane.load(x + node * width), kWeighted ? weights[entry] : 1.f};
   }
   GADKIT_INLINE void add(State& sum, const Item& item) const { sum += item.values * item.weight; }
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }
@@ -69,8 +69,16 @@ struct Combine {
   }
 };
 
+template <class T, class Lane>
+using Weighted = Combine<T, Lane, true>;
+template <class T, class Lane>
+using Unweighted = Combine<T, Lane, false>;
+
 }  // namespace
 
-void combine(const Call& call) { traverse<Combine, 1>(call); }
+void combine(const Call& call) {
+  if (call.length("weights")) return traverse<Weighted, 1>(call);
+  traverse<Unweighted, 1>(call);
+}
 
 }  // namespace gadkit::GADKIT_BACKEND

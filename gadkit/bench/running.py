@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import torch
@@ -42,7 +43,8 @@ def run(
         yield from (("own", case.own_graph().to(device), [case]) for case in cases if case.own_graph)
 
     total = sum(len(widths or case.widths) * (1 if case.own_graph else len(graphs)) for case in cases)
-    with progress_bar("Timing", total) as advance:
+    # The whole grid takes a while, so Ctrl-C keeps the cells that are finished.
+    with suppress(KeyboardInterrupt), progress_bar("Timing", total) as advance:
         for name, relation, chosen in relations():
             for case in chosen:
                 for width in widths or case.widths:

@@ -26,7 +26,7 @@ def recurrence(handle: Tensor, x: Tensor, coefficients: Tensor, self_loops: bool
     if order == 0:
         shift.mix_only(bank, terms, out=out, positions=shift.positions)
     else:
-        mix = np.roll(bank, 1, axis=1)
+        mix = np.concatenate([bank[:, -1:], bank[:, :-1]], 1)
         if order > 1:
             mix[:, 0] *= 2
             mix[:, order - 1] -= bank[:, order]

@@ -81,7 +81,7 @@ def any_subset(make: Maker) -> None:
     model, nodes = make().fit(graph), torch.tensor([250, 3, 41])
     whole, alone = model.score(graph), model.score_prepared(model.prepare(graph), nodes.to(model.device)).cpu()
     gap = float((whole[nodes] - alone).abs().max())
-    _require(gap <= 1e-3 * whole.std(), f"Scoring three nodes alone changed their scores by up to {gap:.3g}.")
+    _require(gap <= 1e-3 * float(whole.std()), f"Scoring three nodes alone changed their scores by up to {gap:.3g}.")
 
 
 def isolated_nodes(make: Maker) -> None:

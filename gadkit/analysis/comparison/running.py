@@ -1,5 +1,6 @@
 """Runs a comparison. Each finished run is saved at once, so that a failed or interrupted one resumes."""
 
+import gc
 import hashlib
 import json
 import os
@@ -94,6 +95,8 @@ def _warm_up(model: Detector) -> None:
 
 
 def _run(title: str, model: Detector, graph: Graph, split: Split) -> Run:
+    # Or an earlier run's garbage could be freed during this one, and hide part of its peak.
+    gc.collect()
     try:
         with measure(model.device) as cost:
             scores = model.fit(graph, split).score(graph)
