@@ -26,7 +26,8 @@ rm -rf "$site"
 stage build 90 "$python" -m pip install --no-index --no-build-isolation --no-deps --target "$site" .
 [ ${#failed[@]} -eq 0 ] || exit 1
 stage info 15 "$python" -m gadkit info
-OMP_NUM_THREADS=1 stage tests 120 "$python" -m pytest -q -n 8 -m gpu tests/ops tests/methods tests/testing
+OMP_NUM_THREADS=1 stage tests 120 "$python" -m pytest -q -n 8 -m gpu tests/ops tests/methods tests/testing \
+  --ignore-glob '*/test_auto*' -k 'not auto' # its trees run on the CPU, and need LightGBM
 # Without torch's caching allocator, each tensor has bounds of its own for the sanitizer to check.
 PYTORCH_NO_CUDA_MEMORY_CACHING=1 stage sanitizer 90 compute-sanitizer --error-exitcode 1 --kernel-name kns=gadkit \
   "$python" -m pytest -q -m gpu tests/ops -k 'memory_layout or by_hand or hub or own_group'

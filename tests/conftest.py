@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 import torch
@@ -27,11 +26,12 @@ def seeded():
 
 
 @pytest.fixture
-def data():
+def data(pytestconfig):
     """The folder of public graphs."""
     if not os.environ.get("GADKIT_TEST_DATA"):
         pytest.skip("GADKIT_TEST_DATA is not set")
-    return Path(os.environ["GADKIT_TEST_DATA"]).resolve()
+    # A test may have changed the working folder already.
+    return (pytestconfig.invocation_params.dir / os.environ["GADKIT_TEST_DATA"]).resolve()
 
 
 @pytest.fixture
