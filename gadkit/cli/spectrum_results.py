@@ -61,10 +61,7 @@ def write_spectrum(out: Path, result: Spectrum, drop: DropExperiment | None) -> 
 
 
 def _write_csv(path: Path, result: Spectrum, drop: DropExperiment | None) -> None:
-    relations, features = (
-        spreadsheet_safe(np.array(list(names), np.dtypes.StringDType()))
-        for names in (result.relations, result.features)
-    )
+    relations, features = (spreadsheet_safe(list(names)) for names in (result.relations, result.features))
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         for position, name in enumerate(result.relations):

@@ -39,13 +39,13 @@ def write_scores(
 
 def row_of_written(graph: Graph, node_id: str) -> int:
     """The row of an id, which may have the apostrophe that `write_scores` gave it."""
-    guarded = spreadsheet_safe(np.array([node_id[1:]]))[0] == node_id
+    guarded = spreadsheet_safe([node_id[1:]])[0] == node_id
     return graph.row_of(node_id[1:] if guarded and graph.ids is not None and node_id not in graph.ids else node_id)
 
 
-def spreadsheet_safe(text: np.ndarray) -> np.ndarray:
+def spreadsheet_safe(cells: np.ndarray | list[str]) -> np.ndarray:
     """With an apostrophe before whatever a spreadsheet would run as a formula. Signed numbers stay as they are."""
-    text = text.astype(np.dtypes.StringDType())
+    text = np.array(cells, np.dtypes.StringDType())
     trimmed = np.strings.lstrip(text)
     risky = np.logical_or.reduce([np.strings.startswith(trimmed, mark) for mark in "=+-@"])
     risky[risky] = [not _SIGNED_NUMBER.fullmatch(cell) for cell in trimmed[risky].tolist()]

@@ -9,6 +9,7 @@ from torch import Tensor
 from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
 from gadkit.graph.handles import Structure
 from gadkit.ops.backend import empty, launch
+from gadkit.ops.traversal import Rows
 
 CHUNK_ENTRIES = 1 << 24
 
@@ -18,7 +19,7 @@ class Ball(NamedTuple):
 
     nodes: slice
     hop: int
-    rows: tuple[Tensor, Tensor, Tensor, Plan]
+    rows: Rows
 
 
 def balls(adjacency: Adjacency, hops: int) -> Iterator[Ball]:

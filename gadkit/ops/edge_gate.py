@@ -14,14 +14,12 @@ from gadkit.graph.handles import adjacency_of
 from gadkit.ops.backend import empty, launch, packed
 from gadkit.ops.library import check_node_values, define, has_kernel
 from gadkit.ops.reference import edges as reference
-from gadkit.ops.traversal import traverse_rows
+from gadkit.ops.traversal import Rows, traverse_rows
 
 # Dropout draws this many masks per call, and each entry takes one by its two ends. A power of two.
 DROPOUT_MASKS = 1024
 # How many floats the gradient stages at a time: what a processor's cache holds, or enough to fill a GPU.
 STAGED_FLOATS = {"cpu": 1 << 21, "cuda": 1 << 26}
-
-Rows = tuple[Tensor, Tensor, Tensor, Plan]
 
 
 def edge_gate(

@@ -8,6 +8,9 @@ from gadkit.graph.adjacency import Adjacency, Plan
 from gadkit.graph.handles import Structure
 from gadkit.ops.backend import cpu_backend, launch
 
+# What `traverse_rows` walks: begins, ends, columns and plan.
+Rows = tuple[Tensor, Tensor, Tensor, Plan]
+
 # Rows of like length keep a warp's threads in step, which pays while the gathered values fit in a GPU's L2 cache.
 _SORT_ROWS_BELOW = 32 << 20  # bytes
 

@@ -4,6 +4,7 @@ from gadkit.training.base import Detector, Presets
 from gadkit.training.catalogue import detector, load_detector
 from gadkit.training.loop import TrainingSettings
 from gadkit.training.metrics import Validation
+from gadkit.training.model_file import tensors_under
 from gadkit.training.recipe import Recipe, Use
 from gadkit.training.recipe_detector import RecipeDetector
 from gadkit.training.schema import Schema
@@ -19,4 +20,5 @@ __all__ = [
     "Validation",
     "detector",
     "load_detector",
+    "tensors_under",
 ]

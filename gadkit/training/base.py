@@ -20,7 +20,7 @@ from gadkit.training import metrics
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.held_out import remember, without_labels_of
 from gadkit.training.metrics import Validation
-from gadkit.training.model_file import write_model
+from gadkit.training.model_file import tensors_under, write_model
 from gadkit.training.schema import Schema
 
 if TYPE_CHECKING:
@@ -260,9 +260,9 @@ class Detector:
         self.preset, self.schema_ = description["preset"], Schema(**description["schema"])
         self.calibration_ = description["calibration"] and Calibration(**description["calibration"])
         self.threshold_, self.rounds_ = description["threshold"], description["rounds"]
-        self.held_out_, self.weight_units_ = tensors.pop("held_out"), description["weight_units"]
+        self.held_out_, self.weight_units_ = tensors["held_out"], description["weight_units"]
         with self._seeded():
-            self.restore(description["learned"], {k.removeprefix("learned."): v for k, v in tensors.items()})
+            self.restore(description["learned"], tensors_under("learned.", tensors))
         return self
 
     def prepare(self, graph: Graph, use_all_labels: bool = False) -> Graph:

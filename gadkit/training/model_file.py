@@ -47,3 +47,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
             f"{path} has model format {version}, and this gadkit reads up to {FORMAT_VERSION}. Upgrade it."
         )
     return description, tensors
+
+
+def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Those whose names start with `prefix`, without it: the share of one component of a model."""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

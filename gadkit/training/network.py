@@ -51,6 +51,7 @@ class Network(nn.Module):
         self._first_varying = rehearse(self.recipe, self.slots, self.order, schema, seed)
         on_all_nodes = [at for at, slot in enumerate(self.order, 1) if self.slots[slot].needs_all_nodes]
         self._first_narrow = max([self._first_varying, *on_all_nodes])
+        self._for_targets_only = {at for at in range(len(self.order)) if self._only_targets_read_after(at)}
 
     def prepare(self, graph: Graph, schema: Schema, seed: int, for_training: bool = False) -> State:
         """The state after the leading fixed parts, from which every pass over this graph starts."""
@@ -119,7 +120,7 @@ class Network(nn.Module):
                 with torch.no_grad():
                     part.start(state)
             few = len(state.targets) < state.num_nodes
-            state.needed = state.targets if few and self._only_targets_read_after(at) else None
+            state.needed = state.targets if few and at in self._for_targets_only else None
             part.run(state)
             if isinstance(part, Loss) and self.training:
                 losses.append(self.recipe.weights.get(slot, 1.0) * part(state))

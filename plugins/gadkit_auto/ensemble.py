@@ -11,7 +11,7 @@ from torch import Tensor
 import gadkit
 from gadkit import Graph
 from gadkit.progress import progress_bar
-from gadkit.training import Detector
+from gadkit.training import Detector, tensors_under
 from gadkit_auto.blending import Line
 from gadkit_auto.effort import MOST_CELLS
 from gadkit_auto.neighbourhoods import HOPS
@@ -118,7 +118,7 @@ class Ensemble:
 
     @classmethod
     def restore(cls, owner: Detector, description: dict[str, Any], tensors: dict[str, Tensor]) -> "Ensemble":
-        layout = Layout.restore(owner.schema_, description["layout"], _under("scale.", tensors), owner.device)
+        layout = Layout.restore(owner.schema_, description["layout"], tensors_under("scale.", tensors), owner.device)
         members = [
             Member(
                 Trees.from_tensor(tensors[f"trees.{number}"], each["columns"]),
@@ -135,7 +135,7 @@ class Ensemble:
         if (stored := description["network"]) is None:
             return ensemble
         network = network_for(owner, stored["detector"], stored["settings"])
-        network.restore(stored["learned"], _under("network.", tensors))
+        network.restore(stored["learned"], tensors_under("network.", tensors))
         network.rounds_ = stored["rounds"]
         return replace(ensemble, network=network, network_weight=stored["weight"])
 
@@ -154,7 +154,3 @@ def network_odds(network: Detector, graph: Graph, nodes: Tensor, base_rate: floa
 
 def _weighted(members: list[Member], table: np.ndarray) -> np.ndarray:
     return sum((member.weight * member.trees.log_odds(table) for member in members), np.zeros(len(table)))
-
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

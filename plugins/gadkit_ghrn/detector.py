@@ -11,7 +11,7 @@ from torch import Tensor
 from gadkit import Graph, detector
 from gadkit.graph import union
 from gadkit.hooks import Probability
-from gadkit.training import Detector, Presets, Validation
+from gadkit.training import Detector, Presets, Validation, tensors_under
 from gadkit_ghrn.pruning import prune
 
 
@@ -71,8 +71,7 @@ class GHRN(Detector):
         self._new_phases()
         self.guide_rounds_ = description["guide_rounds"]
         for name, phase in self.phases_.items():
-            own = {key.partition(".")[2]: tensor for key, tensor in tensors.items() if key.startswith(f"{name}.")}
-            phase.restore(description[name], own)
+            phase.restore(description[name], tensors_under(f"{name}.", tensors))
 
     def _new_phases(self) -> None:
         names = ["guide", "final"] if self.settings.signal == "predictions" else ["final"]

@@ -95,5 +95,5 @@ class Comparison:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return spreadsheet_safe(np.array([value], np.dtypes.StringDType()))[0]
+        return spreadsheet_safe([value])[0]
     return "" if math.isnan(value) else value
