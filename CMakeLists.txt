@@ -27,10 +27,10 @@ endif()
 pybind11_add_module(_C NO_EXTRAS csrc/bindings.cpp)
 target_include_directories(_C PRIVATE ${CMAKE_BINARY_DIR})
 
-# Each file in csrc/kernels defines the function of its own name, and is compiled once per back end.
-file(GLOB kernels CONFIGURE_DEPENDS csrc/kernels/*.cpp)
-
+# Each file in csrc/kernels defines the function of its own name, and is compiled once per back end. Those in
+# csrc/cpu/kernels are for the CPU alone.
 function(add_backend name headers suffix)
+  file(GLOB kernels CONFIGURE_DEPENDS csrc/kernels/*.cpp csrc/${headers}/kernels/*.cpp)
   add_library(${name} OBJECT)
   foreach(path ${kernels})
     get_filename_component(kernel ${path} NAME_WE)

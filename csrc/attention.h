@@ -1,30 +1,9 @@
 // What signed attention and its gradient share: lanes that stay inside one head, and the logit of an entry.
 #pragma once
-#include <math.h>
-#include <string.h>
-
+#include "decay.h"
 #include "traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
-
-// e^x for x <= 0, to about one unit in the last place. On the CPU, a call to expf would spill every vector register.
-GADKIT_INLINE float decay(float x) {
-#ifdef __CUDA_ARCH__
-  return expf(x);
-#else
-  if (x < -87.f) return 0.f;
-  // Adding 1.5 × 2^23 rounds x / ln 2 to a whole number, which lands in the lowest bits.
-  const float shifted = x * 1.44269504f + 12582912.f, whole = shifted - 12582912.f;
-  const float r = x - whole * 0.693359375f + whole * 2.12194440e-4f, r2 = r * r;
-  const float series = 1 + r + r2 * (0.5f + r * (1.f / 6) + r2 * (1.f / 24 + r * (1.f / 120) + r2 * (1.f / 720)));
-  uint32_t bits;
-  memcpy(&bits, &shifted, sizeof bits);
-  bits = (bits + 127) << 23;
-  float power;
-  memcpy(&power, &bits, sizeof power);
-  return series * power;
-#endif
-}
 
 // The back end's lanes over one head's columns, repeated for each head.
 template <class Inner>

@@ -5,8 +5,8 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <tuple>
-#include <variant>
 #include <vector>
 
 #ifdef __linux__
@@ -29,20 +29,60 @@ GADKIT_KERNELS(GADKIT_DECLARE)
 const char* cuda_problem(int device);
 void select_cuda_device(int device);
 
-using View = std::tuple<uintptr_t, int, int64_t, int64_t>;  // address, Type, length, stride
-using Views = std::vector<View>;
-using Values = std::map<std::string, std::variant<int64_t, double, Views>, std::less<>>;
+struct View {
+  uintptr_t address;
+  Type type;
+  int64_t length, stride, second_stride;
+};
 
+// Read once, so that a kernel needs no interpreter. A number is an int or a float, and a tensor a tuple of the fields
+// of View. Several tensors are a list, and an absent one is left out.
 struct Call::Arguments {
-  const Values& values;
+  struct Value {
+    std::string_view name;
+    int64_t integer = 0;
+    double real = 0;
+    int first_view = 0, count = 0;
+  };
+  std::vector<Value> values;
+  std::vector<View> views;
   const py::function& allocator;
 
-  template <class T>
-  const T& get(const char* name) const {
-    const auto found = values.find(name);
-    const T* value = found == values.end() ? nullptr : std::get_if<T>(&found->second);
-    if (!value) throw std::invalid_argument(std::string("kernel argument missing or of the wrong kind: ") + name);
-    return *value;
+  Arguments(const py::dict& given, const py::function& allocator) : allocator(allocator) {
+    values.reserve(given.size()), views.reserve(given.size());
+    for (const auto [name, object] : given) {
+      Value value{name.cast<std::string_view>()};
+      value.first_view = int(views.size());
+      if (PyTuple_Check(object.ptr()))
+        add_view(object);
+      else if (PyList_Check(object.ptr()))
+        for (const py::handle each : object) add_view(each);
+      else if (PyFloat_Check(object.ptr()))
+        value.real = object.cast<double>();
+      else
+        value.real = double(value.integer = object.cast<int64_t>());
+      value.count = int(views.size()) - value.first_view;
+      values.push_back(value);
+    }
+  }
+
+  void add_view(py::handle fields) {
+    const auto [address, type, length, stride, second] = fields.cast<std::tuple<uintptr_t, int, int64_t, int64_t, int64_t>>();
+    views.push_back({address, Type(type), length, stride, second});
+  }
+
+  const Value* find(const char* name) const {
+    for (const Value& value : values)
+      if (value.name == name) return &value;
+    return nullptr;
+  }
+  const Value& get(const char* name) const {
+    if (const Value* value = find(name)) return *value;
+    throw std::invalid_argument(std::string("kernel argument missing: ") + name);
+  }
+  const View& view(const char* name, int index = 0) const {
+    if (index >= get(name).count) throw std::invalid_argument(std::string("kernel argument is no tensor: ") + name);
+    return views[get(name).first_view + index];
   }
 };
 
@@ -50,16 +90,17 @@ void fail(const char* message) { throw std::runtime_error(message); }
 
 void* Call::address(const char* name, int index, Type expected) const {
   if (count(name) == 0) return nullptr;
-  const View& view = arguments_.get<Views>(name).at(index);
-  if (Type(std::get<1>(view)) != expected) throw std::invalid_argument(std::string("wrong dtype for ") + name);
-  return reinterpret_cast<void*>(std::get<0>(view));
+  const View& view = arguments_.view(name, index);
+  if (view.type != expected) throw std::invalid_argument(std::string("wrong dtype for ") + name);
+  return reinterpret_cast<void*>(view.address);
 }
-int64_t Call::stride(const char* name, int index) const { return std::get<3>(arguments_.get<Views>(name).at(index)); }
-int64_t Call::length(const char* name) const { return count(name) ? std::get<2>(arguments_.get<Views>(name)[0]) : 0; }
-int Call::count(const char* name) const { return int(arguments_.get<Views>(name).size()); }
-Type Call::type(const char* name) const { return Type(std::get<1>(arguments_.get<Views>(name).at(0))); }
-int64_t Call::integer(const char* name) const { return arguments_.get<int64_t>(name); }
-double Call::real(const char* name) const { return arguments_.get<double>(name); }
+int64_t Call::stride(const char* name, int index) const { return arguments_.view(name, index).stride; }
+int64_t Call::second_stride(const char* name) const { return arguments_.view(name).second_stride; }
+int64_t Call::length(const char* name) const { return count(name) ? arguments_.view(name).length : 0; }
+int Call::count(const char* name) const { return arguments_.find(name) ? arguments_.get(name).count : 0; }
+Type Call::type(const char* name) const { return arguments_.view(name).type; }
+int64_t Call::integer(const char* name) const { return arguments_.get(name).integer; }
+double Call::real(const char* name) const { return arguments_.get(name).real; }
 
 void* Call::allocate(int64_t bytes) const {
   py::gil_scoped_acquire gil;
@@ -68,14 +109,14 @@ void* Call::allocate(int64_t bytes) const {
 
 namespace {
 
-void launch(const std::string& backend, const std::string& kernel, const Values& values, int threads, uintptr_t stream,
+void launch(const std::string& backend, const std::string& kernel, const py::dict& values, int threads, uintptr_t stream,
             const py::function& allocator) {
 #define GADKIT_ENTRY(backend, kernel) {{#backend, #kernel}, backend::kernel},
   static const std::map<std::pair<std::string, std::string>, void (*)(const Call&)> kernels{
       GADKIT_KERNELS(GADKIT_ENTRY)};
   const auto found = kernels.find({backend, kernel});
   if (found == kernels.end()) throw std::invalid_argument("no kernel " + kernel + " in back end " + backend);
-  Call::Arguments arguments{values, allocator};
+  Call::Arguments arguments(values, allocator);
   py::gil_scoped_release released;
   found->second(Call(arguments, threads, reinterpret_cast<void*>(stream)));
 }

@@ -10,12 +10,13 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-enum class Type { kFloat32, kBFloat16, kInt32, kInt64, kUInt8 };
+enum class Type { kFloat32, kBFloat16, kInt32, kInt64, kUInt8, kUInt16 };
 constexpr Type type_of(const float*) { return Type::kFloat32; }
 constexpr Type type_of(const BFloat16*) { return Type::kBFloat16; }
 constexpr Type type_of(const int32_t*) { return Type::kInt32; }
 constexpr Type type_of(const int64_t*) { return Type::kInt64; }
 constexpr Type type_of(const uint8_t*) { return Type::kUInt8; }
+constexpr Type type_of(const uint16_t*) { return Type::kUInt16; }
 
 [[noreturn]] void fail(const char* message);
 
@@ -31,6 +32,8 @@ class Call {
   }
   // Elements from one row of a tensor to the next.
   int64_t stride(const char* name, int index = 0) const;
+  // The same along its second dimension.
+  int64_t second_stride(const char* name) const;
   // The size of a tensor's first dimension; zero if it is absent.
   int64_t length(const char* name) const;
   // The number of tensors in a list.

@@ -1,53 +1,35 @@
-// The hidden layer of the edge gate, which the gate and its gradient both compute in registers:
-//   hidden(u → v) = ReLU(|x[v] - x[u]| weight + targets[v] + sources[u]) mask(u → v)
+// The hidden layer of the edge gate, for a run of entries that starts at `first_entry`:
+//   hidden(u → v) = ReLU(shared[entry] + targets[v] + sources[u]) mask(u → v)
+// `shared` is |x[v] - x[u]| weight, which is the same in both directions.
 #pragma once
-#include <math.h>
-
-#include "backend.h"
+#include "reduce.h"
 
 namespace gadkit::GADKIT_BACKEND {
 
 constexpr uint32_t kMaskStride = 37;  // MASK_STRIDE in gadkit/ops/reference/edges.py
 
-// `values` where `test` is above zero, and zero elsewhere.
-template <class Part, int N>
-GADKIT_INLINE Pack<Part, N> where_positive(const Pack<Part, N>& test, const Pack<Part, N>& values) {
-  Pack<Part, N> result;
-  GADKIT_UNROLL for (int i = 0; i < N; ++i) result.part[i] = test.part[i] <= 0.f ? Part{} : values.part[i];
-  return result;
-}
-
 // `units` is 16, 32 or a multiple of 64, so that no two lanes overlap. The number of masks is a power of two.
 struct GateLayer {
-  const int32_t* rows;
-  const float *features, *weight, *targets, *sources, *readout, *masks;
-  int64_t feature_count, units;
+  const int32_t *rows, *columns;
+  const float *targets, *sources, *masks;
+  float* shared;
+  int64_t units, first_entry, entries;
   uint32_t last_mask;
 
   explicit GateLayer(const Call& call)
       : rows(call.pointer<int32_t>("rows")),
-        features(call.pointer<float>("features")),
-        weight(call.pointer<float>("weight")),
+        columns(call.pointer<int32_t>("columns")),
         targets(call.pointer<float>("targets")),
         sources(call.pointer<float>("sources")),
-        readout(call.pointer<float>("readout")),
         masks(call.pointer<float>("masks")),
-        feature_count(call.length("weight")),
-        units(call.length("readout")),
+        shared(call.pointer<float>("shared")),
+        units(call.stride("targets")),
+        first_entry(call.integer("first_entry")),
+        entries(call.length("columns")),
         last_mask(uint32_t(call.length("masks") - 1)) {}
 
-  // |x[v] - x[u]| weight, which is the same in both directions. `gaps`, if given, receives |x[v] - x[u]|.
-  template <class Lane>
-  GADKIT_INLINE typename Lane::Values project(Lane lane, int64_t u, int64_t v, float* gaps = nullptr) const {
-    const float *left = features + v * feature_count, *right = features + u * feature_count;
-    typename Lane::Values sum{};
-    for (int64_t j = 0; j < feature_count; ++j) {
-      const float gap = fabsf(left[j] - right[j]);
-      if (gaps) gaps[j] = gap;
-      sum += lane.load(weight + j * units) * gap;
-    }
-    return sum;
-  }
+  GADKIT_INLINE float* shared_by(int64_t entry) const { return shared + (entry - first_entry) * units; }
+  GADKIT_INLINE int64_t node_ahead(int64_t entry) const { return columns[smaller(entry + kPrefetchAhead, entries - 1)]; }
 
   template <class Lane>
   GADKIT_INLINE typename Lane::Values ends(Lane lane, int64_t u, int64_t v) const {

@@ -42,6 +42,14 @@ struct Pack {
 #undef GADKIT_OPERATOR
 };
 
+// `values` where `test` is above zero, and zero elsewhere.
+template <class Part, int N>
+GADKIT_INLINE Pack<Part, N> where_positive(const Pack<Part, N>& test, const Pack<Part, N>& values) {
+  Pack<Part, N> result;
+  GADKIT_UNROLL for (int i = 0; i < N; ++i) result.part[i] = test.part[i] <= 0.f ? Part{} : values.part[i];
+  return result;
+}
+
 // The upper half of the result is the nearest bfloat16, ties to even. Works on one word or a vector of them.
 template <class Words>
 GADKIT_INLINE Words round_to_bfloat16(Words bits) {

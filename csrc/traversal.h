@@ -8,16 +8,19 @@
 //     void add(State&, const Item&) const;
 //     void merge(State&, const State&) const;
 //     void finish(Lane, int64_t row, bool has_neighbours, const State&) const;
+//     void expect(Lane, int64_t row) const;   // optional: prefetches what `finish` will touch
 //   };
 //
 // Long rows are cut into pieces, which meet in a fixed order. Nothing is atomic, so every run gives the same bits.
 #pragma once
-#include "backend.h"
+#include "reduce.h"
+#ifdef GADKIT_CPU
+#include "cpu/tiles.h"
+#endif
 
 namespace gadkit::GADKIT_BACKEND {
 
-constexpr int kKeyPiece = 16;       // KEY_PIECE in gadkit/graph/cliques.py
-constexpr int kPrefetchAhead = 16;  // entries
+constexpr int kKeyPiece = 16;  // KEY_PIECE in gadkit/graph/cliques.py
 constexpr int64_t kCachedElements = 1 << 21;
 
 // Row r is columns[begins[r]:ends[r]]: a node's neighbours or, for shared keys, a clique's members.
@@ -56,6 +59,13 @@ struct Task {
   }
 };
 
+template <class Policy, class Lane>
+GADKIT_INLINE auto expect(const Policy& policy, Lane lane, int64_t row) -> decltype(policy.expect(lane, row)) {
+  policy.expect(lane, row);
+}
+template <class... Others>
+GADKIT_INLINE void expect(const Others&...) {}
+
 template <class Policy, int kState, class Lanes>
 struct Walk {
   using State = typename Policy::State;
@@ -75,26 +85,11 @@ struct Walk {
     return policy.fetch(lane, rows.columns[entry], entry);
   }
 
-  GADKIT_INLINE State reduce(Lane lane, int64_t entry, int64_t end) const {
-    constexpr int kChains = kState == 1 ? Lane::kChains : 1;
-    constexpr int kInFlight = kState == 1 ? Lane::kInFlight : Lane::kInFlightOfMany;
-    State state{}, alternate{};
-    for (; entry + kInFlight <= end; entry += kInFlight) {
-      typename Policy::Item items[kInFlight];
-      GADKIT_UNROLL for (int i = 0; i < kInFlight; ++i) items[i] = fetch(lane, entry + i);
-      GADKIT_UNROLL for (int i = 0; i < kInFlight; ++i) policy.add(i % kChains ? alternate : state, items[i]);
-    }
-    if constexpr (kInFlight > 1)
-      for (; entry < end; ++entry) policy.add(state, fetch(lane, entry));
-    if constexpr (kChains > 1) policy.merge(state, alternate);
-    return state;
-  }
-
   // Finishes a short row, or leaves a piece's reduction in `partial`.
   GADKIT_INLINE void gather(int64_t index, int64_t lane) const {
     const Task task(rows, index);
     if (task.end - task.begin > rows.limit) return;
-    const State state = reduce(lanes.at(lane), task.begin, task.end);
+    const State state = reduce<kState>(*this, lanes.at(lane), task.begin, task.end);
     if (task.row < 0)
       partial[slot(index, lane)] = state;
     else
@@ -130,6 +125,7 @@ struct Walk {
     State after[kKeyPiece], running{};
     for (int i = size - 1; i >= 0; --i) {
       after[i] = running;
+      expect(policy, lanes.at(lane), int64_t(rows.columns[task.begin + i]));
       policy.add(running, fetch(lanes.at(lane), task.begin + i));
     }
     running = task.row < 0 ? others[slot(index, lane)] : State{};
@@ -140,9 +136,20 @@ struct Walk {
       policy.add(running, policy.fetch(lanes.at(lane), node, task.begin + i));
     }
   }
+
+  // The three steps for one long clique, or after those the one for a short clique, while its rows are in cache.
+  GADKIT_INLINE void whole_clique(int64_t index, int64_t lane) const {
+    int64_t first = rows.piece_count + index - rows.long_count, last = first + 1;
+    if (index < rows.long_count) {
+      first = rows.first_pieces[index], last = rows.first_pieces[index + 1];
+      for (int64_t piece = first; piece < last; ++piece) gather(piece, lane);
+      exchange_pieces(index, lane);
+    }
+    for (int64_t piece = first; piece < last; ++piece) finish_members(piece, lane);
+  }
 };
 
-enum class Phase { kGather, kFinishLongRow, kExchangePieces, kFinishMembers };
+enum class Phase { kGather, kFinishLongRow, kExchangePieces, kFinishMembers, kWholeClique };
 
 // Thread t does lane t % lanes of task t / lanes.
 template <Phase kPhase, class Walker>
@@ -155,12 +162,13 @@ struct Threads {
     if constexpr (kPhase == Phase::kFinishLongRow) walk.finish_long_row(index, lane);
     if constexpr (kPhase == Phase::kExchangePieces) walk.exchange_pieces(index, lane);
     if constexpr (kPhase == Phase::kFinishMembers) walk.finish_members(index, lane);
+    if constexpr (kPhase == Phase::kWholeClique) walk.whole_clique(index, lane);
   }
 };
 
 template <Phase kPhase, class Walker>
 void run_phase(const Call& call, const Walker& walk, int64_t tasks) {
-  if (tasks) for_each(call, tasks * walk.lanes.count(), Threads<kPhase, Walker>{walk});
+  for_each(call, tasks * walk.lanes.count(), Threads<kPhase, Walker>{walk}, kPhase == Phase::kWholeClique ? 4 : 64);
 }
 
 template <class Policy, int kState, class Lanes>
@@ -172,13 +180,20 @@ void walk_rows(const Call& call, Lanes lanes) {
   State* states = call.scratch<State>(shared_key ? 2 * slots : slots);
   const Policy policy(call);
   // A plain sum runs far enough ahead by itself while its rows are in cache; there, prefetching only costs time.
-  const bool prefetch = kState > 1 || shared_key || rows.count * policy.width > kCachedElements;
+  const bool prefetch = kState > 1 || shared_key || call.length("x") * policy.width > kCachedElements;
   const int64_t prefetch_end = prefetch ? rows.entries - kPrefetchAhead : 0;
   const Walk<Policy, kState, Lanes> walk{rows, policy, lanes, states, states + slots, prefetch_end};
 
+  if (shared_key && rows.limit != kKeyPiece) fail("cliques were cut into pieces of the wrong length");
+#ifdef GADKIT_CPU
+  int64_t most_pieces = 0;
+  for (int64_t i = 0; shared_key && i < rows.long_count; ++i)
+    most_pieces = larger(most_pieces, rows.first_pieces[i + 1] - rows.first_pieces[i]);
+  if (shared_key && most_pieces * kKeyPiece * 8 * call.threads <= rows.entries)
+    return run_phase<Phase::kWholeClique>(call, walk, rows.long_count + rows.count);
+#endif
   run_phase<Phase::kGather>(call, walk, rows.piece_count + (shared_key ? 0 : rows.count));
   if (!shared_key) return run_phase<Phase::kFinishLongRow>(call, walk, rows.long_count);
-  if (rows.limit != kKeyPiece) fail("cliques were cut into pieces of the wrong length");
   run_phase<Phase::kExchangePieces>(call, walk, rows.long_count);
   run_phase<Phase::kFinishMembers>(call, walk, rows.piece_count + rows.count);
 }
@@ -193,6 +208,16 @@ void traverse(const Call& call) {
       walk_rows<Policy<T, typename decltype(lanes)::Lane>, kState>(call, lanes);
     });
   });
+}
+
+// The same, by the tiles of cpu/tiles.h if the call brings any.
+template <template <class, class> class Policy, int kState>
+void traverse_or_tile(const Call& call) {
+#ifdef GADKIT_CPU
+  if (call.length("segments"))
+    return with_element_type(call, "x", [&](auto element) { walk_tiles<Policy, kState, decltype(element)>(call); });
+#endif
+  traverse<Policy, kState>(call);
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

@@ -1,8 +1,13 @@
 // The CPU back end, compiled once per instruction set into its own namespace.
 // A thread owns whole rows and holds a tile of their columns in vector registers.
 #pragma once
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include "../call.h"
 
+#define GADKIT_CPU
 #define GADKIT_INLINE inline __attribute__((always_inline))
 #define GADKIT_UNROLL _Pragma("GCC unroll 16")
 
@@ -35,6 +40,15 @@ void for_each(const Call& call, int64_t count, const Body& shared, int64_t grain
 
 // How many bodies run at once, for kernels that keep scratch memory per worker.
 inline int64_t workers(const Call& call) { return call.threads; }
+
+// Which of them runs this body.
+inline int64_t worker() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
 
 template <class Element, int N>
 struct VectorOf {
@@ -78,7 +92,6 @@ struct Tile {
     GADKIT_UNROLL for (int i = 0; i < 2 * kHalf; i += 64 / sizeof(T)) __builtin_prefetch(row + first + i);
   }
 
- private:
   GADKIT_INLINE int64_t column(int i) const { return (i < kPerHalf ? first : second) + i % kPerHalf * kFloats; }
 
   GADKIT_INLINE static Floats read(const float* at) {
@@ -105,38 +118,92 @@ void with_tile(int64_t first, int64_t columns, Body body) {
   body(Tile<kHalf>{first, first + columns - kHalf});
 }
 
+template <int kHalf, class Body>
+void with_tiles(int64_t width, Body body) {
+  for (int64_t first = 0; first < width; first += 2 * kHalf)
+    with_tile<kHalf>(first, smaller<int64_t>(2 * kHalf, width - first), body);
+}
+
 // Calls body(lanes) until every column is covered: here, once per tile. kState is how many values a reduction keeps
 // in registers per column; eight vectors in all fit every instruction set.
 template <class T, int kState, class Body>
 void with_lanes(int64_t width, Body body) {
-  constexpr int kHalf = kVectorFloats * (kState == 1 ? 4 : 2);
-  for (int64_t first = 0; first < width; first += 2 * kHalf)
-    with_tile<kHalf>(first, smaller<int64_t>(2 * kHalf, width - first), body);
+  with_tiles<kVectorFloats*(kState == 1 ? 4 : 2)>(width, body);
 }
 
 GADKIT_INLINE float to_float(float value) { return value; }
 GADKIT_INLINE float to_float(BFloat16 value) { return Tile<1>{0, 0}.load(&value).part[0][0]; }
 
 template <class T>
-GADKIT_INLINE float dot(const T* left, const T* right, int64_t width) {
-  using Lane = Tile<kVectorFloats>;
-  typename Lane::Values sums{};
-  int64_t i = 0;
-  for (; i + 2 * kVectorFloats <= width; i += 2 * kVectorFloats) {
-    const Lane lane{i, i + kVectorFloats};
-    sums += lane.load(left) * lane.load(right);
+GADKIT_INLINE void prefetch_row(const T* row, int64_t width) {
+  for (int64_t i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(row + i);
+}
+
+// `value`, but NaN wherever `source` is.
+template <class Floats>
+GADKIT_INLINE Floats nan_with(Floats source, Floats value) {
+  using Bits = decltype(source != source);
+  return Floats(Bits(value) | (source != source));
+}
+
+template <class Floats, int N>
+GADKIT_INLINE Pack<Floats, N> square_root(Pack<Floats, N> values) {
+  GADKIT_UNROLL for (int i = 0; i < N; ++i)
+    GADKIT_UNROLL for (unsigned k = 0; k < sizeof(Floats) / sizeof(float); ++k)
+      values.part[i][k] = __builtin_sqrtf(values.part[i][k]);
+  return values;
+}
+
+// Adds a vector's halves until kTo floats are left.
+template <int kTo, class Floats>
+GADKIT_INLINE auto folded(Floats values) {
+  if constexpr (sizeof values <= kTo * sizeof(float)) {
+    return values;
+  } else {
+    typename VectorOf<float, sizeof values / sizeof(float) / 2>::Type halves[2];
+    __builtin_memcpy(halves, &values, sizeof values);
+    return folded<kTo>(halves[0] + halves[1]);
   }
-  auto parts = sums.part[0] + sums.part[1];
-  if (i + kVectorFloats <= width) {
-    const Lane lane{i, i};
-    parts += (lane.load(left) * lane.load(right)).part[0];
-    i += kVectorFloats;
+}
+
+template <class Floats, int N>
+GADKIT_INLINE float total(const Pack<Floats, N>& values) {
+  Floats sum = values.part[0];
+  GADKIT_UNROLL for (int i = 1; i < N; ++i) sum += values.part[i];
+  const auto four = folded<4>(sum);
+  float result = four[0];
+  GADKIT_UNROLL for (unsigned k = 1; k < sizeof four / sizeof(float); ++k) result += four[k];
+  return result;
+}
+
+// Dot products come in fours, which share the work of adding across a vector.
+constexpr int kDotsAtOnce = 4;
+
+template <int kFloats = kVectorFloats, class T>
+GADKIT_INLINE void dots(const T* const* lefts, const T* const* rights, int64_t width, float* out) {
+  using Lane = Tile<kFloats>;
+  using Four = typename VectorOf<float, 4>::Type;
+  if (width < kFloats) {
+    if constexpr (kFloats > 4) return dots<kFloats / 2>(lefts, rights, width, out);
+    GADKIT_UNROLL for (int j = 0; j < 4; ++j) {
+      out[j] = 0;
+      for (int64_t i = 0; i < width; ++i) out[j] += to_float(lefts[j][i]) * to_float(rights[j][i]);
+    }
+    return;
   }
-  GADKIT_UNROLL for (int step = kVectorFloats / 2; step; step /= 2)
-    GADKIT_UNROLL for (int k = 0; k < step; ++k) parts[k] += parts[k + step];
-  float sum = parts[0];
-  for (; i < width; ++i) sum += to_float(left[i]) * to_float(right[i]);
-  return sum;
+  // The last vector comes first. It overlaps the one before it, so only its new columns count.
+  const int64_t last = width - kFloats, end = (width - 1) / kFloats * kFloats;
+  typename Lane::Floats sums[4], places;
+  GADKIT_UNROLL for (int k = 0; k < kFloats; ++k) places[k] = float(k);
+  GADKIT_UNROLL for (int j = 0; j < 4; ++j) {
+    const auto products = Lane::read(lefts[j] + last) * Lane::read(rights[j] + last);
+    sums[j] = places >= float(end - last) ? products : decltype(products){};
+  }
+  for (int64_t i = 0; i < end; i += kFloats)
+    GADKIT_UNROLL for (int j = 0; j < 4; ++j) sums[j] += Lane::read(lefts[j] + i) * Lane::read(rights[j] + i);
+  const auto pairs = [](Four a, Four b) { return Four{a[0], a[2], b[0], b[2]} + Four{a[1], a[3], b[1], b[3]}; };
+  const Four result = pairs(pairs(folded<4>(sums[0]), folded<4>(sums[1])), pairs(folded<4>(sums[2]), folded<4>(sums[3])));
+  __builtin_memcpy(out, &result, sizeof result);
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

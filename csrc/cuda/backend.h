@@ -125,27 +125,47 @@ struct Lanes {
 };
 
 // Calls body(lanes) until every column is covered: here, once. kState is how many values a reduction keeps in
-// registers per column. Widths that 16-byte loads do not divide take one column per thread.
+// registers per column. Widths that 16-byte loads do not divide take two columns per thread, or one.
 template <class T, int kState, class Body>
 void with_lanes(int64_t width, Body body) {
   constexpr int kWide = kState == 1 ? 16 / sizeof(T) : 4;
   if (width % kWide == 0) return body(Lanes<kWide>{width / kWide});
+  if (width % 2 == 0) return body(Lanes<2>{width / 2});
   body(Lanes<1>{width});
+}
+
+template <class T>
+GADKIT_INLINE void prefetch_row(const T*, int64_t) {}
+
+// `value`, but NaN if `source` is.
+GADKIT_INLINE float nan_with(float source, float value) { return source != source ? source : value; }
+
+template <int N>
+GADKIT_INLINE Pack<float, N> square_root(Pack<float, N> values) {
+  GADKIT_UNROLL for (int i = 0; i < N; ++i) values.part[i] = sqrtf(values.part[i]);
+  return values;
+}
+
+template <int N>
+GADKIT_INLINE float total(const Pack<float, N>& values) {
+  float sum = 0;
+  GADKIT_UNROLL for (int i = 0; i < N; ++i) sum += values.part[i];
+  return sum;
 }
 
 template <int N, class T>
 GADKIT_INLINE float dot_by(const T* left, const T* right, int64_t width) {
   Pack<float, N> sums{};
   for (Columns<N> lane{0}; lane.first < width; lane.first += N) sums += lane.load(left) * lane.load(right);
-  float sum = 0;
-  GADKIT_UNROLL for (int i = 0; i < N; ++i) sum += sums.part[i];
-  return sum;
+  return total(sums);
 }
 
+constexpr int kDotsAtOnce = 1;
+
 template <class T>
-GADKIT_INLINE float dot(const T* left, const T* right, int64_t width) {
+GADKIT_INLINE void dots(const T* const* lefts, const T* const* rights, int64_t width, float* out) {
   constexpr int kWide = 16 / sizeof(T);
-  return width % kWide ? dot_by<1>(left, right, width) : dot_by<kWide>(left, right, width);
+  *out = width % kWide ? dot_by<1>(*lefts, *rights, width) : dot_by<kWide>(*lefts, *rights, width);
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

@@ -4,6 +4,7 @@
 // An absent factor is one, an absent diagonal is zero, and without `mix` the output is `gathered` itself.
 // With `positions`, some tensors hold only selected nodes: node r is at positions[r], or absent if that is -1. They are
 // the first `selected_terms` terms, in which an absent node is zero, or the output if that number is 0.
+// Tiles take `weights` in their own order, and may bring a `source_scale`, a factor on each gathered row of x.
 // `out` may be one of the terms if it has a single row per node, but never x.
 #include "../traversal.h"
 
@@ -40,7 +41,7 @@ struct Combine {
         width(call.integer("width")),
         outputs(call.length("mix")),
         term_count(call.count("terms")),
-        selected_terms(int(call.integer("selected_terms"))) {
+        selected_terms(positions ? int(call.integer("selected_terms")) : 0) {
     if (term_count > kMaxTerms) fail("too many terms");
     for (int t = 0; t < term_count; ++t)
       terms[t] = call.pointer<T>("terms", t), term_strides[t] = call.stride("terms", t);
@@ -51,6 +52,10 @@ struct Combine {
   }
   GADKIT_INLINE void add(State& sum, const Item& item) const { sum += item.values * item.weight; }
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }
+
+  GADKIT_INLINE void expect(Lane lane, int64_t row) const {
+    if (!positions && outputs <= 1) lane.prefetch(out + row * width);
+  }
 
   GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& sum) const {
     const int64_t position = positions ? positions[row] : row, out_row = selected_terms ? row : position;
@@ -77,8 +82,8 @@ using Unweighted = Combine<T, Lane, false>;
 }  // namespace
 
 void combine(const Call& call) {
-  if (call.length("weights")) return traverse<Weighted, 1>(call);
-  traverse<Unweighted, 1>(call);
+  if (call.length("weights")) return traverse_or_tile<Weighted, 1>(call);
+  traverse_or_tile<Unweighted, 1>(call);
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

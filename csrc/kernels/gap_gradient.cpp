@@ -1,7 +1,6 @@
 // The edge gate's gradient towards its features, for a run of entries that starts at `first_entry`:
-//   out[v] += sum over entries u → v of sign(x[v] - x[u]) (slopes[entry] weight)
-// `slopes` comes from gate_gradient.cpp and covers both directions of each edge.
-#include "../gate.h"
+//   out[v] += sum over entries u → v of sign(x[v] - x[u]) to_gaps[entry]
+// `to_gaps` covers both directions of each edge.
 #include "../traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
@@ -13,27 +12,22 @@ struct GapGradient {
   using Item = State;
 
   const int32_t* rows;
-  const float *x, *slopes, *weight;
+  const float *x, *to_gaps;
   float* out;
-  int64_t width, units, slope_stride, first_entry;
+  int64_t width, first_entry;
 
   explicit GapGradient(const Call& call)
       : rows(call.pointer<int32_t>("rows")),
         x(call.pointer<float>("x")),
-        slopes(call.pointer<float>("slopes")),
-        weight(call.pointer<float>("weight")),
+        to_gaps(call.pointer<float>("to_gaps")),
         out(call.pointer<float>("out")),
         width(call.integer("width")),
-        units(call.length("weight")),
-        slope_stride(call.stride("slopes")),
         first_entry(call.integer("first_entry")) {}
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
-    const float* slope = slopes + (entry - first_entry) * slope_stride;
-    State sum{};
-    for (int64_t k = 0; k < units; ++k) sum += lane.load(weight + k * width) * slope[k];
+    State slope = lane.load(to_gaps + (entry - first_entry) * width);
     State own = lane.load(x + rows[entry] * width), other = lane.load(x + node * width);
-    return where_positive(own - other, sum) - where_positive(other - own, sum);
+    return where_positive(own - other, slope) - where_positive(other - own, slope);
   }
   GADKIT_INLINE void add(State& sum, const Item& item) const { sum += item; }
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }

@@ -1,7 +1,7 @@
 // The edge gate's gradient at its hidden layer, for a run of entries that starts at `first_entry`.
 // The entry u → v also serves the edge v → u, whose gradient is `outward`, so a row collects all that its node is owed
-// and nothing is scattered. Adds to the rows' gradients, and leaves each entry's |x[v] - x[u]| in `gaps` and the
-// gradient of its projection in `slopes`. The caller multiplies all but `to_readout` by the readout.
+// and nothing is scattered. Adds to the rows' gradients, and replaces `shared` by its own gradient. The caller
+// multiplies all but `to_readout` by the readout.
 #include "../gate.h"
 #include "../traversal.h"
 
@@ -21,40 +21,33 @@ struct GateGradient {
   };
 
   GateLayer layer;
-  const int32_t* columns;
   const float *x, *inward, *outward;
-  float *gaps, *slopes, *to_targets, *to_sources, *to_readout;
-  int64_t width, entries, first_entry;
+  float *to_targets, *to_sources, *to_readout;
+  int64_t width;
 
   explicit GateGradient(const Call& call)
       : layer(call),
-        columns(call.pointer<int32_t>("columns")),
         x(layer.sources),
         inward(call.pointer<float>("inward")),
         outward(call.pointer<float>("outward")),
-        gaps(call.pointer<float>("gaps")),
-        slopes(call.pointer<float>("slopes")),
         to_targets(call.pointer<float>("to_targets")),
         to_sources(call.pointer<float>("to_sources")),
         to_readout(call.pointer<float>("to_readout")),
-        width(layer.units),
-        entries(call.length("columns")),
-        first_entry(call.integer("first_entry")) {}
+        width(layer.units) {}
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
-    const int64_t ahead = columns[smaller(entry + kPrefetchAhead, entries - 1)];
-    lane.prefetch(layer.targets + ahead * width), lane.prefetch(layer.features + ahead * layer.feature_count);
+    lane.prefetch(layer.targets + layer.node_ahead(entry) * width);
     return {lane, node, entry};
   }
 
   GADKIT_INLINE void add(State& state, const Item& item) const {
     const Lane lane = item.lane;
-    const int64_t u = item.node, v = layer.rows[item.entry], place = item.entry - first_entry;
-    Values shared = layer.project(lane, u, v, lane.leads() ? gaps + place * layer.feature_count : nullptr);
+    const int64_t u = item.node, v = layer.rows[item.entry];
+    Values shared = lane.load(layer.shared_by(item.entry));
     Values in = shared + layer.ends(lane, u, v), out = shared + layer.ends(lane, v, u);
     Values through_in = where_positive(in, layer.mask(lane, u, v) * inward[item.entry]);
     Values through_out = where_positive(out, layer.mask(lane, v, u) * outward[item.entry]);
-    lane.store(slopes + place * width, through_in + through_out);
+    lane.store(layer.shared_by(item.entry), through_in + through_out);
     state.to_target += through_in, state.to_source += through_out, state.to_readout += through_in * in;
   }
 
@@ -73,7 +66,7 @@ struct GateGradient {
 }  // namespace
 
 void gate_gradient(const Call& call) {
-  with_lanes<float, 3>(call.length("readout"), [&](auto lanes) {
+  with_lanes<float, 3>(call.stride("targets"), [&](auto lanes) {
     walk_rows<GateGradient<typename decltype(lanes)::Lane>, 3>(call, lanes);
   });
 }

@@ -1,5 +1,7 @@
-// The weighted mean of a row's neighbours and their summed squared deviations from it, in one pass.
+// The weighted mean of a row's neighbours and the root of `scale` times their summed squared deviations, in one pass.
 // Welford's update keeps a small spread around a large mean, which a sum of squares would cancel away.
+// With `gradient`, the outputs are what a neighbour's gradient needs instead: `spread` is the slope
+// gradient scale / spread, or zero, and `mean` is the slope times the mean's distance from `centre`.
 #include "../traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
@@ -14,16 +16,19 @@ struct Spread {
   };
   using Item = State;
 
-  const T* x;
-  const float* weights;
-  float *mean, *squares;
+  const T *x, *gradient;
+  const float *weights, *scale, *centre;
+  float *mean, *spread;
   int64_t width;
 
   explicit Spread(const Call& call)
       : x(call.pointer<T>("x")),
+        gradient(call.pointer<T>("gradient")),
         weights(call.pointer<float>("weights")),
+        scale(call.pointer<float>("scale")),
+        centre(call.pointer<float>("centre")),
         mean(call.pointer<float>("mean")),
-        squares(call.pointer<float>("squares")),
+        spread(call.pointer<float>("spread")),
         width(call.integer("width")) {}
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
@@ -44,8 +49,13 @@ struct Spread {
   }
 
   GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& state) const {
-    if (mean) lane.store(mean + row * width, state.mean);
-    lane.store(squares + row * width, state.squares);
+    if (mean && !gradient) lane.store(mean + row * width, state.mean);
+    if (!spread) return;
+    const Values root = square_root(state.squares * scale[row]);
+    if (!gradient) return lane.store(spread + row * width, root);
+    const Values slope = where_positive(root, lane.load(gradient + row * width) * scale[row] / root);
+    lane.store(spread + row * width, slope);
+    lane.store(mean + row * width, slope * (state.mean - lane.load(centre)));
   }
 };
 

@@ -63,7 +63,7 @@ class Cell:
         return torch.autograd.grad(out, x, self._direction)[0]
 
     def check(self, form: str, theirs: Tensor, ours: Tensor) -> None:
-        # A tie in a maximum may send its gradient either way, and bfloat16 peers may sum in bfloat16.
+        # Peers may sum bfloat16 in bfloat16.
         tolerance = 1e-3 if self.x.dtype == torch.float32 else 0.1
         gap, size = (float(torch.linalg.vector_norm(v, dtype=torch.float32)) for v in (theirs - ours, ours))
         if not gap <= tolerance * size:

@@ -8,8 +8,8 @@ from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
 from gadkit.ops.select_nearest import select_nearest
+from gadkit.ops.sequence_attention import sequence_attention
 from gadkit.ops.signed_attention import signed_attention
-from gadkit.ops.small_matmul import small_matmul
 from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
 __all__ = [
@@ -27,7 +27,7 @@ __all__ = [
     "neighbour_std",
     "neighbour_sum",
     "select_nearest",
+    "sequence_attention",
     "signed_attention",
-    "small_matmul",
     "weighted_sum",
 ]

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ except ImportError as error:
     ) from error
 
 # In the order of Type in csrc/call.h.
-_TYPE_CODES = {torch.float32: 0, torch.bfloat16: 1, torch.int32: 2, torch.int64: 3, torch.uint8: 4}
+_TYPE_CODES = {torch.float32: 0, torch.bfloat16: 1, torch.int32: 2, torch.int64: 3, torch.uint8: 4, torch.uint16: 5}
 _HUGE_PAGES_FROM = 4 << 20  # bytes
 
 
@@ -35,6 +35,11 @@ def cpu_backend() -> str:
     if name not in cpu_backends():
         raise BackendError(f"GADKIT_CPU_BACKEND={name} cannot run here; choose from {', '.join(cpu_backends())}.")
     return name
+
+
+def runs_cpu_kernels(x: Tensor) -> bool:
+    """Whether x takes the paths that are made for a CPU, and not those of a GPU."""
+    return x.is_cpu and cpu_backend() != "cuda_on_host"
 
 
 @cache
@@ -97,31 +102,50 @@ def packed(tensor: Tensor) -> Tensor:
     return empty(tensor, *tensor.shape).copy_(tensor)
 
 
-def launch(kernel: str, device: torch.device, **arguments: Tensor | Sequence[Tensor] | float | None) -> None:
-    """Run csrc/kernels/`kernel`.cpp. Tensors are `packed`, except where the kernel asks for their row stride."""
+class Bound:
+    """A kernel's arguments as the extension takes them. Those that serve many launches are converted once.
 
-    def view(tensor: Tensor) -> tuple[int, int, int, int]:
-        if tensor.device != device:
-            raise InputError(f"All tensors must be on one device, got {tensor.device} and {device}.")
-        return tensor.data_ptr(), _TYPE_CODES[tensor.dtype], tensor.shape[0], tensor.stride(0)
+    Tensors are `packed`, except where the kernel asks for their strides. None stands for an absent one.
+    """
 
-    values: dict[str, object] = {}
-    for name, value in arguments.items():
-        if isinstance(value, Tensor):
-            values[name] = [view(value)]
-        else:
-            values[name] = value if isinstance(value, int | float) else [view(tensor) for tensor in value or ()]
+    def __init__(self, device: torch.device, **arguments: Tensor | Sequence[Tensor] | float | None) -> None:
+        self.device, self.arguments = device, arguments
+        self.values: dict[str, object] = {}
+        for name, value in arguments.items():
+            if isinstance(value, Tensor):
+                self.values[name] = self._view(value)
+            elif value is not None:
+                self.values[name] = value if isinstance(value, int | float) else list(map(self._view, value))
 
-    scratch = []
+    def _view(self, tensor: Tensor) -> tuple[int, ...]:
+        if tensor.device != self.device:
+            raise InputError(f"All tensors must be on one device, got {tensor.device} and {self.device}.")
+        strides = tensor.stride()
+        second = strides[1] if len(strides) > 1 else 0
+        return tensor.data_ptr(), _TYPE_CODES[tensor.dtype], tensor.shape[0], strides[0], second
+
+    def __getstate__(self) -> tuple[torch.device, dict[str, Any]]:
+        return self.device, self.arguments
+
+    def __setstate__(self, state: tuple[torch.device, dict[str, Any]]) -> None:
+        # A copy has other addresses.
+        vars(self).update(vars(Bound(state[0], **state[1])))
+
+
+def launch(kernel: str, device: torch.device, bound: Bound | None = None, /, **arguments: Any) -> None:
+    """Run the kernel of that name in csrc/."""
+    values, scratch = Bound(device, **arguments).values, []
+    if bound is not None:
+        values |= bound.values
 
     def allocate(size: int) -> int:
         scratch.append(empty(torch.empty(0, dtype=torch.uint8, device=device), size))
         return scratch[-1].data_ptr()
 
-    with ExitStack() as stack:
-        backend, stream = cpu_backend(), 0
-        if device.type == "cuda":
-            stack.enter_context(torch.cuda.device(usable_device(device)))
-            extension.select_cuda_device(device.index)
-            backend, stream = "cuda", torch.cuda.current_stream().cuda_stream
-        extension.launch(backend, kernel, values, torch.get_num_threads(), stream, allocate)
+    if device.type == "cpu":
+        return extension.launch(cpu_backend(), kernel, values, torch.get_num_threads(), 0, allocate)
+    if problem := cuda_problem(device.index):
+        raise BackendError(f"Cannot run on {device}: {problem}")
+    with torch.cuda.device(device):
+        extension.select_cuda_device(device.index)
+        return extension.launch("cuda", kernel, values, 1, torch.cuda.current_stream().cuda_stream, allocate)

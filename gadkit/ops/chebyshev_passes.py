@@ -12,7 +12,7 @@ from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import structure_of
 from gadkit.ops.backend import empty, packed
-from gadkit.ops.combine import cached, combine, degree_power, scale_rows, unit_diagonal
+from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.wanted_rows import WantedRows
 
 
@@ -23,14 +23,15 @@ def recurrence(handle: Tensor, x: Tensor, coefficients: Tensor, self_loops: bool
     for _ in range(order - 1):
         terms.append(shift(terms[-1], [[2, -1] if len(terms) > 1 else [1]], terms[-2:-1]))
     out = empty(x, wanted.count if wanted else len(x), len(bank), x.shape[1])
+    selection: dict[str, Any] = {"positions": shift.positions, "selected_terms": 0}
     if order == 0:
-        shift.mix_only(bank, terms, out=out, positions=shift.positions)
+        shift.mix_only(bank, terms, out=out, **selection)
     else:
         mix = np.concatenate([bank[:, -1:], bank[:, :-1]], 1)
         if order > 1:
             mix[:, 0] *= 2
             mix[:, order - 1] -= bank[:, order]
-        shift(terms[-1], mix, terms, wanted.rows if wanted else None, out=out, positions=shift.positions)
+        shift(terms[-1], mix, terms, wanted.rows if wanted else None, out=out, **selection)
     return out if wanted is None or wanted.inverse is None else out.index_select(0, wanted.inverse)
 
 
@@ -58,34 +59,25 @@ def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops:
 
 
 class _Shift:
-    """One pass of S, with the columns' factor applied in whichever way moves fewer bytes."""
+    """One pass of S."""
 
     def __init__(self, handle: Tensor, self_loops: bool, nodes: Tensor | None) -> None:
         self.structure, self.self_loops = structure_of(handle).symmetrised, self_loops
         self.scale = degree_power(self.structure, -0.5, self_loops)
         self.wanted = None if nodes is None else WantedRows.of(self.structure, nodes)
         self.positions = self.wanted.positions if self.wanted else None
-        self.scaled: Tensor | None = None
 
     def __call__(
         self, x: Tensor, mix: ArrayLike, terms: Sequence[Tensor], part: Adjacency | None = None, **step: Any
     ) -> Tensor:
         """`part` holds the entries that matter, if not all do."""
-        structure, scale, ones = part or self.structure, self.scale, unit_diagonal(self.structure, self.self_loops)
+        structure = part or self.structure
         step.update(mix=_factors(mix, x.device), terms=terms)
-        if not isinstance(structure, Adjacency):
-            # The members of a clique share one degree.
-            return combine(structure, x, None, degree_power(structure, -1, self.self_loops), ones, **step)
-        if structure.weights is None and structure.columns.nbytes > 2 * x.nbytes:
-            self.scaled = scale_rows(x, scale, self.scaled)
-            return combine(structure, self.scaled, None, scale, ones, **step)
-
-        def scaled_weights() -> Tensor:
-            factors = scale.index_select(0, structure.columns)
-            return factors if structure.weights is None else factors * structure.weights
-
-        weights = cached(structure, ("scaled weights", self.self_loops), scaled_weights)
-        return combine(structure, x, weights, scale, scale if self.self_loops else None, **step)
+        if isinstance(structure, Adjacency):
+            return combine_scaled(structure, x, self.scale, self.scale, self.self_loops, **step)
+        # The members of a clique share one degree.
+        scale, ones = degree_power(structure, -1, self.self_loops), unit_diagonal(structure, self.self_loops)
+        return combine(structure, x, None, scale, ones, **step)
 
     def mix_only(self, mix: np.ndarray, terms: Sequence[Tensor], **step: Any) -> None:
         """The kernel's epilogue alone, on rows without entries."""

@@ -1,21 +1,18 @@
 """The linear kernel behind sums, means and polynomials, and the degree factors that they use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
-from gadkit.ops.backend import empty
-from gadkit.ops.traversal import traverse
+from gadkit.ops.backend import empty, packed
+from gadkit.ops.tiles import tiles_for
+from gadkit.ops.traversal import cached, traverse
 
 MAX_TERMS = 32
-# The kernel's optional arguments, all left out.
-PLAIN_SUM: dict[str, Any] = {
-    **dict.fromkeys(("weights", "row_scale", "diagonal", "mix", "terms", "positions")),
-    "selected_terms": 0,
-}
 
 
 def combine(
@@ -27,20 +24,37 @@ def combine(
     mix: Tensor | None = None,
     terms: Sequence[Tensor] = (),
     out: Tensor | None = None,
-    **selection: Any,
+    **others: Any,
 ) -> Tensor:
     """(N, outputs × F): the formula at the top of csrc/kernels/combine.cpp."""
     if out is None:
-        out = empty(x, len(x), (1 if mix is None else len(mix)) * x.shape[1])
-    given = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal, "mix": mix, "terms": terms, **selection}
-    traverse("combine", structure, x, out=out, **PLAIN_SUM | given)
+        out = empty(x, structure.num_nodes, (1 if mix is None else mix.shape[0]) * x.shape[1])
+    given = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal, "mix": mix, "terms": terms, **others}
+    # Putting other weights in the tiles' order would cost more than tiles gain.
+    tiles = tiles_for(structure, x) if weights is structure.weights else None
+    traverse("combine", structure, x, tiles, out=out, **given)
     return out
 
 
-def cached(structure: Structure, key: object, compute: Callable[[], Tensor]) -> Tensor:
-    if key not in structure.cache:
-        structure.cache[key] = compute()
-    return structure.cache[key]
+def combine_scaled(
+    structure: Structure, x: Tensor, scale: Tensor, row_scale: Tensor | None, self_loops: bool, **step: Any
+) -> Tensor:
+    """`combine` of `scale` × x with the structure's weights, in whichever way moves the fewest bytes.
+
+    `scale` must be a cached tensor, since what is derived from it is cached too.
+    """
+    diagonal = scale if self_loops else None
+    if tiles_for(structure, x):
+        return combine(structure, packed(x), structure.weights, row_scale, diagonal, source_scale=scale, **step)
+    if not isinstance(structure, Adjacency) or (structure.weights is None and structure.columns.nbytes > 2 * x.nbytes):
+        scaled = torch.mul(x, scale[:, None], out=empty(x, *x.shape))
+        return combine(structure, scaled, None, row_scale, unit_diagonal(structure, self_loops), **step)
+
+    def scaled_weights() -> Tensor:
+        factors = scale.index_select(0, structure.columns)
+        return factors if structure.weights is None else factors.mul_(structure.weights)
+
+    return combine(structure, packed(x), cached(structure, scale, scaled_weights), row_scale, diagonal, **step)
 
 
 def degree_power(structure: Structure, power: float, self_loops: bool) -> Tensor:
@@ -49,8 +63,4 @@ def degree_power(structure: Structure, power: float, self_loops: bool) -> Tensor
 
 
 def unit_diagonal(structure: Structure, self_loops: bool) -> Tensor | None:
-    return degree_power(structure, 0, False) if self_loops else None
-
-
-def scale_rows(x: Tensor, factors: Tensor, out: Tensor | None = None) -> Tensor:
-    return torch.mul(x, factors[:, None], out=empty(x, *x.shape) if out is None else out)
+    return cached(structure, "ones", lambda: torch.ones_like(structure.degree)) if self_loops else None

@@ -7,16 +7,20 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
+from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import adjacency_of, structure_of
-from gadkit.ops.backend import empty, packed
+from gadkit.ops.backend import empty, packed, runs_cpu_kernels
 from gadkit.ops.balls import balls, needs_expansion
-from gadkit.ops.combine import PLAIN_SUM, combine
+from gadkit.ops.combine import combine
+from gadkit.ops.grouping import Grouping, checked_groups
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse, traverse_rows
 
 GROUPS_PER_PASS = 4
+# Entries per row and group from which a CPU gains by sorting the rows by group first.
+_SORTED_FROM = 6
 
 
 def grouped_mean(
@@ -38,31 +42,24 @@ def grouped_mean(
     if self_group is not None and not 0 <= self_group < num_groups:
         raise InputError(f"self_group must lie between 0 and {num_groups - 1}, got {self_group}.")
     if not has_kernel(x):
-        return reference.grouped_mean(relation, x, _checked(groups, num_groups), num_groups, hops, self_group)
+        return reference.grouped_mean(relation, x, checked_groups(groups, num_groups), num_groups, hops, self_group)
     own = -1 if self_group is None else self_group
     return _grouped(relation.handle, for_kernel(x), groups.long(), num_groups, hops, own)[0].to(x.dtype)
-
-
-def _checked(groups: Tensor, num_groups: int) -> Tensor:
-    lowest, highest = groups.aminmax()
-    if lowest < 0 or highest >= num_groups:
-        node = int(groups.argmin() if lowest < 0 else groups.argmax())
-        raise InputError(f"groups must lie between 0 and {num_groups - 1}; node {node} has {groups[node]}.")
-    return groups
 
 
 def _means(
     handle: Tensor, x: Tensor, groups: Tensor, num_groups: int, hops: int, self_group: int
 ) -> tuple[Tensor, Tensor]:
     structure, x = structure_of(handle), packed(x)
+    grouping = Grouping.of(structure, groups, num_groups, self_group)
+    if hops == 1 and isinstance(structure, Adjacency) and runs_cpu_kernels(x):  # noqa: SIM102
+        if structure.num_entries >= _SORTED_FROM * len(x) * num_groups:
+            means, sizes = grouping.means(structure, x)
+            return means.view(len(x), 1, num_groups, x.shape[1]), sizes.view(len(x), 1, num_groups)
     out = empty(x, len(x), hops, num_groups, x.shape[1])
     counts = empty(x, len(x), hops, num_groups, dtype=torch.int32)
-    grouping = {
-        "groups": packed(_checked(groups, num_groups).int()),
-        "num_groups": num_groups,
-        "self_group": self_group,
-    }
-    passes = [{"first_group": first, **grouping} for first in range(0, num_groups, GROUPS_PER_PASS)]
+    given = {"groups": grouping.groups, "num_groups": num_groups, "self_group": self_group}
+    passes = [{"first_group": first, **given} for first in range(0, num_groups, GROUPS_PER_PASS)]
     if needs_expansion(structure, hops):
         for nodes, hop, rows in balls(adjacency_of(handle), hops):
             for some in passes:
@@ -77,14 +74,20 @@ def _means(
 
 def _means_gradient(handle: Tensor, gradient: Tensor, groups: Tensor, counts: Tensor, self_group: int) -> Tensor:
     """Each node collects its own group's share from everyone whose ball holds it."""
-    readers, (num_nodes, hops, num_groups, width) = structure_of(handle).transposed, gradient.shape
-    shares = gradient.float() / counts.clamp(min=1)[..., None]
+    structure, (num_nodes, hops, num_groups, width) = structure_of(handle), gradient.shape
+    if hops == 1 and isinstance(structure, Adjacency) and num_nodes * num_groups < 2**31:
+        grouping = Grouping.of(structure, groups, num_groups, self_group)
+        result = grouping.collect(structure, gradient.flatten(0, 2), counts)
+        if self_group >= 0:
+            result.addcdiv_(gradient[:, 0, self_group], counts[:, 0, self_group, None].to(result))
+        return result
+    readers, shares = structure.transposed, gradient.float() / counts.clamp(min=1)[..., None]
     if needs_expansion(readers, hops):
         by_hop = [packed(part.flatten(1)) for part in shares.unbind(1)]
         collected = shares.new_zeros(num_nodes, num_groups * width)
         for nodes, hop, rows in balls(adjacency_of(handle).transposed, hops):
             part = torch.empty_like(collected[nodes])
-            traverse_rows("combine", *rows, by_hop[hop], out=part, **PLAIN_SUM)
+            traverse_rows("combine", *rows, by_hop[hop], out=part)
             collected[nodes] += part
     else:
         collected = combine(readers, packed(shares.sum(1).flatten(1)), None)

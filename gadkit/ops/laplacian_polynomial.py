@@ -17,13 +17,15 @@ from gadkit.ops.reference import propagation as reference
 MAX_ORDER = MAX_TERMS
 
 # Row j is L^j in the Chebyshev basis: with S = cos t it is 2^j sin^2j(t / 2), whose cosine series is known.
-_TO_CHEBYSHEV = torch.tensor(
+_POWERS = torch.tensor(
     [
         [(2 if i else 1) * (-1) ** i * comb(2 * j, j - i) / 2**j if i <= j else 0 for i in range(MAX_ORDER + 1)]
         for j in range(MAX_ORDER + 1)
     ],
     dtype=torch.float64,
 )
+# By the number of coefficients.
+_TO_CHEBYSHEV = [_POWERS[:size, :size].contiguous() for size in range(MAX_ORDER + 2)]
 
 
 def laplacian_polynomial(
@@ -35,16 +37,18 @@ def laplacian_polynomial(
     With `nodes`, only their rows are computed, which shortens one pass forward and one backward.
     """
     powers = _checked_coefficients(coefficients)
-    size = powers.shape[1]
-    return chebyshev_polynomial(relation, x, powers @ _TO_CHEBYSHEV[:size, :size].to(powers.device), self_loops, nodes)
+    return _apply(relation, x, powers.mm(_TO_CHEBYSHEV[powers.shape[1]].to(powers.device)), self_loops, nodes)
 
 
 def chebyshev_polynomial(
     relation: Relation, x: Tensor, coefficients: ArrayLike, self_loops: bool = False, nodes: Tensor | None = None
 ) -> Tensor:
     """As `laplacian_polynomial`, where row k of `coefficients` gives sum_j c[k, j] T_j(I - L) x."""
+    return _apply(relation, x, _checked_coefficients(coefficients), self_loops, nodes)
+
+
+def _apply(relation: Relation, x: Tensor, bank: Tensor, self_loops: bool, nodes: Tensor | None) -> Tensor:
     check_node_values(relation, x)
-    bank = _checked_coefficients(coefficients)
     if nodes is not None:
         nodes = torch.as_tensor(nodes, device=x.device)
         if nodes.dim() != 1 or nodes.dtype != torch.int64:
@@ -69,8 +73,9 @@ def _checked_coefficients(coefficients: ArrayLike) -> Tensor:
 
 def _in_passes(handle: Tensor, x: Tensor, bank: Tensor, self_loops: bool, nodes: Tensor | None) -> Tensor:
     # The backward pass reads every filter's gradient as a term, beside one of its own.
-    outputs = [_bank(handle, x, part, self_loops, nodes) for part in bank.split(MAX_TERMS - 1)]
-    return outputs[0] if len(outputs) == 1 else torch.cat(outputs, 1)
+    if bank.shape[0] < MAX_TERMS:
+        return _bank(handle, x, bank, self_loops, nodes)
+    return torch.cat([_bank(handle, x, part, self_loops, nodes) for part in bank.split(MAX_TERMS - 1)], 1)
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

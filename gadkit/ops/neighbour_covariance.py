@@ -101,7 +101,7 @@ def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, T
     (begins, ends, centres), degree = _Rows.of(structure, leaders), structure.degree[leaders]
     plan, mean = Plan.cut(begins, ends), empty(x, len(leaders), width, dtype=torch.float32)
     rows = begins, ends, structure.columns, plan, packed(x)
-    traverse_rows("spread", *rows, weights=structure.weights, mean=mean, squares=empty(mean, *mean.shape))
+    traverse_rows("spread", *rows, weights=structure.weights, mean=mean)
     if centres is not None:
         mean.lerp_(x[centres].float(), 1 / (degree[:, None] + 1))
     covariance = empty(mean, len(leaders), width, width)

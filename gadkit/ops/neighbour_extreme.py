@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Relation
-from gadkit.graph.handles import Structure, structure_of
+from gadkit.graph.handles import structure_of
 from gadkit.ops.backend import empty, packed
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.reference import propagation as reference
+from gadkit.ops.tiles import tiles_for
 from gadkit.ops.traversal import traverse
 
 
@@ -30,21 +31,18 @@ def _signed_extreme(relation: Relation, x: Tensor, sign: int) -> Tensor:
     return _extreme(relation.handle, for_kernel(x), sign).to(x.dtype)
 
 
-def _run(
-    structure: Structure, x: Tensor, sign: int, payload: Tensor | None = None, tied: Tensor | None = None
-) -> Tensor:
-    out = empty(x, *x.shape)
-    traverse("extreme", structure, packed(x), sign=sign, payload=payload, out=out, tied=tied)
+def _peaks(handle: Tensor, x: Tensor, sign: int) -> Tensor:
+    structure, out = structure_of(handle), empty(x, *x.shape)
+    traverse("peak", structure, packed(x), tiles_for(structure, x), sign=sign, out=out)
     return out
 
 
 def _share_gradient(handle: Tensor, x: Tensor, gradient: Tensor, sign: int) -> Tensor:
-    structure, tied = structure_of(handle), empty(x, *x.shape, dtype=torch.float32)
-    out = _run(structure, x, sign, tied=tied)
-    shares = packed(gradient / tied.clamp_(min=1))
-    # A reader's maximum is never below x[u], so those who took it from u are the ones with the smallest maximum.
-    smallest = _run(structure.transposed, out, -sign, shares, tied)
-    return tied.masked_fill_(smallest != x, 0).to(x.dtype)
+    structure, x = structure_of(handle), packed(x)
+    peaks, shares, out = empty(x, *x.shape), empty(x, *x.shape, dtype=torch.float32), empty(x, *x.shape)
+    traverse("peak_gradient", structure, x, sign=sign, own=packed(gradient), out=peaks, shares=shares)
+    traverse("peak_gradient", structure.transposed, peaks, sign=-sign, payload=shares, own=x, out=out)
+    return out
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -59,7 +57,7 @@ _backward = define(
 )
 _extreme = define(
     "neighbour_extreme(Tensor relation, Tensor x, int sign) -> Tensor",
-    lambda handle, x, sign: _run(structure_of(handle), x, sign),
+    _peaks,
     lambda handle, x, sign: x.new_empty(x.shape),
     _remember,
     lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient, ctx.sign), None),

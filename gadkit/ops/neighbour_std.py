@@ -1,5 +1,6 @@
 """The standard deviation among neighbours."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse
 
+_CENTRE_ROWS = 128
+
 
 def neighbour_std(relation: Relation, x: Tensor) -> Tensor:
     """(N, F): the root of the neighbours' weighted squared deviations over the degree, which is floored at 1.
@@ -25,21 +28,25 @@ def neighbour_std(relation: Relation, x: Tensor) -> Tensor:
     return _std(relation.handle, for_kernel(x)).to(x.dtype)
 
 
-def _run(structure: Structure, x: Tensor, mean: Tensor | None = None) -> Tensor:
-    squares = empty(x, *x.shape, dtype=torch.float32)
-    traverse("spread", structure, packed(x), weights=structure.weights, mean=mean, squares=squares)
-    return squares.mul_(degree_power(structure, -1, False)[:, None]).sqrt_()
+def _run(structure: Structure, x: Tensor, **for_gradient: Any) -> Tensor:
+    spread, scale = empty(x, *x.shape, dtype=torch.float32), degree_power(structure, -1, False)
+    traverse("spread", structure, packed(x), weights=structure.weights, scale=scale, spread=spread, **for_gradient)
+    return spread
 
 
 def _spread_gradient(handle: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
     """d std[v] / d x[u] = w (x[u] - mean[v]) / (degree[v] std[v])."""
-    structure, mean = structure_of(handle), empty(x, *x.shape, dtype=torch.float32)
-    std = _run(structure, x, mean)
-    slopes = packed(torch.where(std > 0, gradient / std, 0) * degree_power(structure, -1, False)[:, None])
+    structure, means = structure_of(handle), empty(x, *x.shape, dtype=torch.float32)
     # The two sums below cancel unless the values are centred first.
-    centre, readers = x.float().nanmedian(0).values, structure.transposed
-    weighted_means = combine(readers, (mean - centre).mul_(slopes), readers.weights)
-    return combine(readers, slopes, readers.weights).mul_(x - centre).sub_(weighted_means).to(x.dtype)
+    centre = x[:: 1 + len(x) // _CENTRE_ROWS].float().nanmedian(0).values.nan_to_num_(0, 0, 0)
+    slopes, readers = _run(structure, x, gradient=packed(gradient), centre=centre, mean=means), structure.transposed
+    total = combine(readers, slopes, readers.weights).mul_(torch.sub(x, centre, out=slopes))
+    return combine(readers, means, readers.weights, mix=_difference(x.device), terms=[total], out=total).to(x.dtype)
+
+
+@cache
+def _difference(device: torch.device) -> Tensor:
+    return torch.tensor([[-1.0, 1.0]], device=device)
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

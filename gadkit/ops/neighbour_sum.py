@@ -7,7 +7,7 @@ from torch import Tensor
 from gadkit.graph import Relation
 from gadkit.graph.handles import structure_of
 from gadkit.ops.backend import packed
-from gadkit.ops.combine import combine, degree_power, scale_rows, unit_diagonal
+from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.reference import propagation as reference
 
@@ -31,8 +31,9 @@ def neighbour_mean(relation: Relation, x: Tensor, self_loops: bool = False) -> T
 def _sum(handle: Tensor, x: Tensor, mean: bool, self_loops: bool, transposed: bool) -> Tensor:
     structure = structure_of(handle)
     scale = degree_power(structure, -1, self_loops) if mean else None
-    if transposed:
-        structure, x, scale = structure.transposed, x if scale is None else scale_rows(x, scale), None
+    structure = structure.transposed if transposed else structure
+    if transposed and scale is not None:
+        return combine_scaled(structure, x, scale, None, self_loops)
     return combine(structure, packed(x), structure.weights, scale, unit_diagonal(structure, self_loops))
 
 

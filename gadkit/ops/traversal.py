@@ -1,13 +1,15 @@
 """Launches the kernels that are built on csrc/traversal.h."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency, Plan
 from gadkit.graph.handles import Structure
-from gadkit.ops.backend import cpu_backend, launch
+from gadkit.ops.backend import Bound, launch, runs_cpu_kernels
 
+T = TypeVar("T")
 # What `traverse_rows` walks: begins, ends, columns and plan.
 Rows = tuple[Tensor, Tensor, Tensor, Plan]
 
@@ -15,19 +17,31 @@ Rows = tuple[Tensor, Tensor, Tensor, Plan]
 _SORT_ROWS_BELOW = 32 << 20  # bytes
 
 
-def traverse(kernel: str, structure: Structure, x: Tensor, **arguments: Any) -> None:
-    if not isinstance(structure, Adjacency):
-        arguments["shared_key"] = True
-    elif (x.is_cuda or cpu_backend() == "cuda_on_host") and x.nbytes < _SORT_ROWS_BELOW:
+def cached(structure: Structure, key: object, compute: Callable[[], T]) -> T:
+    if key not in structure.cache:
+        structure.cache[key] = compute()
+    return structure.cache[key]
+
+
+def traverse(kernel: str, structure: Structure, x: Tensor, tiles: Bound | None = None, **arguments: Any) -> None:
+    if not x.shape[1]:
+        return
+    shared_key = not isinstance(structure, Adjacency)
+    if isinstance(structure, Adjacency) and not runs_cpu_kernels(x) and x.nbytes < _SORT_ROWS_BELOW:
         arguments["order"] = structure.longest_first
-    traverse_rows(
-        kernel, structure.offsets[:-1], structure.offsets[1:], structure.columns, structure.plan, x, **arguments
-    )
+
+    def rows() -> Bound:
+        return _bound(structure.offsets[:-1], structure.offsets[1:], structure.columns, structure.plan, shared_key)
+
+    launch(kernel, x.device, tiles or cached(structure, "rows", rows), x=x, width=x.shape[1], **arguments)
 
 
 def traverse_rows(
     kernel: str, begins: Tensor, ends: Tensor, columns: Tensor, plan: Plan, x: Tensor, /, **arguments: Any
 ) -> None:
-    arguments = {"order": None, "shared_key": False, **plan._asdict(), **arguments}
     if x.shape[1]:
-        launch(kernel, x.device, begins=begins, ends=ends, columns=columns, x=x, width=x.shape[1], **arguments)
+        launch(kernel, x.device, _bound(begins, ends, columns, plan, False), x=x, width=x.shape[1], **arguments)
+
+
+def _bound(begins: Tensor, ends: Tensor, columns: Tensor, plan: Plan, shared_key: bool) -> Bound:
+    return Bound(begins.device, begins=begins, ends=ends, columns=columns, shared_key=shared_key, **plan._asdict())

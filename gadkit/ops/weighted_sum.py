@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
+from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import adjacency_of
 from gadkit.ops.backend import empty, launch, packed
 from gadkit.ops.combine import combine
@@ -41,10 +42,17 @@ def edge_dot(relation: Relation, targets: Tensor, sources: Tensor) -> Tensor:
     return _edge_dot(relation.handle, for_kernel(targets), for_kernel(sources), relation.adjacency.num_entries)
 
 
+def for_transpose(adjacency: Adjacency, values: Tensor) -> Tensor:
+    """Float32 values per entry, in the order of the transpose."""
+    out = empty(values, *values.shape)
+    launch("take", out.device, values=packed(values), order=adjacency.transposed_order, out=out)
+    return out
+
+
 def _sum_kernel(handle: Tensor, x: Tensor, weights: Tensor, transposed: bool) -> Tensor:
     adjacency = adjacency_of(handle)
     if transposed:
-        adjacency, weights = adjacency.transposed, weights.index_select(0, adjacency.transposed_order)
+        adjacency, weights = adjacency.transposed, for_transpose(adjacency, weights)
     return combine(adjacency, packed(x), packed(weights))
 
 

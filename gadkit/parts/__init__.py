@@ -1,6 +1,7 @@
 """General parts that belong to no one method. They register as any plugin's do."""
 
 from gadkit.hooks import hookimpl
+from gadkit.ops.dense import dense as linear
 from gadkit.parts.dense import Dense
 from gadkit.parts.encoders import MLP, Activation, Classifier, RelationPool
 from gadkit.parts.filters import GCN, AppendDegrees, Chebyshev, NeighbourMean, Order, PolynomialFilter
@@ -32,6 +33,7 @@ __all__ = [
     "Scaling",
     "Shuffled",
     "WeightedCrossEntropy",
+    "linear",
 ]
 
 

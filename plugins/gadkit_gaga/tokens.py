@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from gadkit import InputError, ops
 from gadkit.hooks import Count, Encoder, Filter, Probability, State
+from gadkit.parts import Dense
 from gadkit_gaga.dropout import dropout
 
 # Normal nodes are group 0 and anomalies group 1, as their labels are.
@@ -42,7 +43,7 @@ class TokenEncodings(Encoder):
         shape = state["h"].shape
         if len(shape) != 4 or shape[2] % GROUPS != 1:
             raise InputError(f"token-encodings needs the tokens of group-tokens, got {tuple(shape[1:])} per node.")
-        self.project = nn.Linear(shape[3], self.width)
+        self.project = Dense(shape[3], self.width, slope=0)
         self.hop = nn.Parameter(torch.empty(1 + shape[2] // GROUPS, self.width))
         self.relation = nn.Parameter(torch.empty(shape[1], self.width))
         self.group = nn.Parameter(torch.empty(GROUPS, self.width))
@@ -52,4 +53,6 @@ class TokenEncodings(Encoder):
     def forward(self, h: Tensor) -> Tensor:
         centre, around = self.hop[:1] + self.group[UNKNOWN], self.hop[1:, None] + self.group
         encodings = self.relation[:, None] + torch.cat([centre, around.flatten(0, 1)])
-        return dropout(self.project(h).relu() + encodings, self.dropout * self.training)
+        return dropout(
+            self.project(h.flatten(0, 2)).unflatten(0, h.shape[:3]) + encodings, self.dropout * self.training
+        )

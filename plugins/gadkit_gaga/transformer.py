@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from gadkit import InputError, ops
 from gadkit.hooks import Count, Encoder, Probability, State
-from gadkit_gaga.dropout import dropout, relu_dropout_
+from gadkit.parts import Dense, linear
+from gadkit_gaga.dropout import dropout_factors
 
 # Bounds the memory of the attention weights.
 _NODES_AT_ONCE = 1024
@@ -46,37 +47,29 @@ class Layer(nn.Module):
     def __init__(self, width: int, heads: int, feed_forward: int, probability: float) -> None:
         super().__init__()
         self.heads, self.probability = heads, probability
-        self.project, self.join = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.expand, self.contract = nn.Linear(width, feed_forward), nn.Linear(feed_forward, width)
+        self.project, self.join = Dense(width, 3 * width), Dense(width, width)
+        self.expand, self.contract = Dense(width, feed_forward, slope=0), Dense(feed_forward, width)
         self.attention_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        for linear in (self.project, self.join, self.expand, self.contract):
-            nn.init.xavier_uniform_(linear.weight)
-        for linear in (self.project, self.join):
-            nn.init.zeros_(linear.bias)
+        for layer in (self.project, self.join, self.expand, self.contract):
+            nn.init.xavier_uniform_(layer.weight)
+        for layer in (self.project, self.join):
+            nn.init.zeros_(layer.bias)
 
     def forward(self, asking: Tensor, tokens: Tensor) -> Tensor:
-        h = self.attention_norm(self._drop(self._attend(asking, tokens)).add_(asking.flatten(0, 1)))
-        hidden, scale = relu_dropout_(self.expand(h), self.probability * self.training)
-        change = nn.functional.linear(hidden, scale * self.contract.weight, self.contract.bias)
-        return self.output_norm(self._drop(change).add_(h)).view_as(asking)
+        dropout = self.probability * self.training
+        h = self.attention_norm(self.join(self._attend(asking, tokens, dropout), dropout) + asking.flatten(0, 1))
+        return self.output_norm(self.contract(self.expand(h, dropout), dropout) + h).view_as(asking)
 
-    def _attend(self, asking: Tensor, tokens: Tensor) -> Tensor:
-        width = tokens.shape[2]
-        scales = tokens.new_ones(3 * width)
-        scales[:width] = (width // self.heads) ** -0.5
-        weight, bias = scales[:, None] * self.project.weight, scales * self.project.bias
+    def _attend(self, asking: Tensor, tokens: Tensor, dropout: float) -> Tensor:
         if asking is tokens:
-            queries, keys, values = self._per_head(tokens, weight, bias)
+            queries, keys, values = self._projected(tokens, self.project.weight, self.project.bias)
         else:
-            (queries,) = self._per_head(asking, weight[:width], bias[:width])
-            keys, values = self._per_head(tokens, weight[width:], bias[width:])
-        attention = self._drop(ops.small_matmul(keys.transpose(1, 2), queries).softmax(1))
-        return self.join(ops.small_matmul(values, attention).view(width, -1).T)
+            width, weight, bias = tokens.shape[2], self.project.weight, self.project.bias
+            (queries,) = self._projected(asking, weight[:width], bias[:width])
+            keys, values = self._projected(tokens, weight[width:], bias[width:])
+        factors = dropout_factors((self.heads, len(asking), *tokens.shape[:2]), dropout, tokens)
+        return ops.sequence_attention(queries, keys, values, self.heads, factors).flatten(0, 1)
 
-    def _per_head(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
-        """For each block of `width` rows of the weight, (heads, width / heads, tokens, N)."""
-        projected = (weight @ tokens.flatten(0, 1).T).add_(bias[:, None])
-        return projected.view(-1, self.heads, tokens.shape[2] // self.heads, *tokens.shape[:2]).unbind()
-
-    def _drop(self, h: Tensor) -> Tensor:
-        return dropout(h, self.probability * self.training)
+    @staticmethod
+    def _projected(tokens: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        return linear(tokens.flatten(0, 1), weight, bias).unflatten(0, tokens.shape[:2]).split(tokens.shape[2], 2)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from gadkit_gaga import GroupTokens, TokenEncodings, Transformer
-from gadkit_gaga.dropout import dropout, relu_dropout_
+from gadkit_gaga.dropout import dropout
 from oracles import assert_near, example, relation_of
 from recipe_passes import network_on, state_of
 from torch import nn
@@ -125,15 +125,6 @@ def test_dropout_is_unbiased_and_follows_torchs_seed(device):
     assert float(draws[0].mean()) == pytest.approx(1, abs=0.005)
     assert torch.equal(draws[0], draws[1])
     assert not torch.equal(draws[0], draws[2])
-
-
-def test_the_fused_relu_and_dropout_are_the_plain_ones():
-    h, results = torch.randn(50, 9, requires_grad=True), []
-    for form in (lambda: torch.mul(*relu_dropout_(h.clone(), 0.3)), lambda: dropout(h.relu(), 0.3)):
-        torch.manual_seed(1)
-        out = form()
-        results.append((out, torch.autograd.grad(out.square().sum() + out.sum(), h)[0]))
-    torch.testing.assert_close(*results)
 
 
 def test_the_cap_is_on_by_default_and_off_in_the_presets():

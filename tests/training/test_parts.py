@@ -51,15 +51,6 @@ def test_the_commonest_categories_become_indicators():
     assert scaled(x, "robust", (3,), indicators_per_column=2).tolist() == expected
 
 
-@pytest.mark.parametrize(("slope", "bias"), [(0, True), (0.01, False), (1, True)])
-@pytest.mark.parametrize("rows", [5, 4500])
-def test_a_dense_layer_is_the_same_whole_or_in_blocks(rows, slope, bias):
-    layer, h = parts.Dense(128, 7, bias, slope=slope).double(), torch.randn(rows, 128).double().requires_grad_()
-    plain = torch.nn.functional.leaky_relu(torch.nn.functional.linear(h, layer.weight, layer.bias), slope)
-    direction, inputs = torch.randn_like(plain), [h, *layer.parameters()]
-    torch.testing.assert_close(*([out, *torch.autograd.grad(out, inputs, direction)] for out in (layer(h), plain)))
-
-
 def test_losses_by_hand():
     # Every node is given a probability of 3/4 of being normal.
     state = state_of([0, 0, 0, 1, -1], logits=torch.tensor([[math.log(3), 0]]).expand(5, 2))

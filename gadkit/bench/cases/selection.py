@@ -1,5 +1,7 @@
 """The choice of each node's nearest neighbours, and attention over a few tokens per node."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -40,29 +42,29 @@ def _sequences() -> Relation:
 
 
 def _token_attention(relation: Relation, x: Tensor) -> Forms:
-    """Self-attention within each sequence. Input and output are (sequences · tokens, width) for every form."""
-    scale = (x.shape[1] // _HEADS) ** -0.5
-
-    def heads(v: Tensor) -> Tensor:
-        return v.view(_SEQUENCES, _TOKENS, _HEADS, -1)
+    """Self-attention within each sequence. Input and output are (tokens · sequences, width) for every form."""
+    heads = _HEADS if x.shape[1] % _HEADS == 0 else 1
 
     def ours(v: Tensor) -> Tensor:
-        h = heads(v).permute(2, 3, 1, 0).contiguous()
-        attention = ops.small_matmul(h.transpose(1, 2), scale * h).softmax(1)
-        return ops.small_matmul(h, attention).permute(3, 2, 0, 1).reshape_as(v)
+        h = v.view(_TOKENS, _SEQUENCES, -1)
+        return ops.sequence_attention(h, h, h, heads).reshape_as(v)
 
-    def fused(v: Tensor) -> Tensor:
-        h = heads(v).transpose(1, 2)
-        return torch.nn.functional.scaled_dot_product_attention(h, h, h).transpose(1, 2).reshape_as(v)
+    def per_head(attend: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        return lambda v: (
+            attend(v.view(_TOKENS, _SEQUENCES, heads, -1).permute(1, 2, 0, 3)).permute(2, 0, 1, 3).reshape_as(v)
+        )
 
-    def batched(v: Tensor) -> Tensor:
-        h = heads(v).transpose(1, 2).contiguous()
-        return ((scale * h @ h.mT).softmax(-1) @ h).transpose(1, 2).reshape_as(v)
+    def batched(h: Tensor) -> Tensor:
+        h = h.contiguous()
+        return (h.shape[3] ** -0.5 * h @ h.mT).softmax(-1) @ h
 
-    return {OURS: ours, "torch: fused attention": fused, "torch: batched products": batched}
+    fused = per_head(lambda h: torch.nn.functional.scaled_dot_product_attention(h, h, h))
+    return (
+        {OURS: ours, "torch: fused attention": fused, "torch: batched products": per_head(batched)} if x.is_cpu else {}
+    )
 
 
 CASES = [
     Case("select-nearest", _select_nearest, widths=(1,), differentiable=False),
-    Case("small-matmul", _token_attention, widths=(16, 32), passes=0, own_graph=_sequences),
+    Case("sequence-attention", _token_attention, widths=(16, 32), passes=0, own_graph=_sequences),
 ]

@@ -1,0 +1,27 @@
+// The inner loop of every walk. traversal.h describes the policies.
+#pragma once
+#include "backend.h"
+
+namespace gadkit::GADKIT_BACKEND {
+
+constexpr int kPrefetchAhead = 16;  // entries
+
+// Reduces `source.fetch(lane, entry)` over a range of entries, with `source.policy`.
+template <int kState, class Source, class Lane>
+GADKIT_INLINE auto reduce(const Source& source, Lane lane, int64_t entry, int64_t end) {
+  constexpr int kChains = kState == 1 ? Lane::kChains : 1;
+  constexpr int kInFlight = kState == 1 ? Lane::kInFlight : Lane::kInFlightOfMany;
+  const auto& policy = source.policy;
+  typename Source::State state{}, alternate{};
+  for (; entry + kInFlight <= end; entry += kInFlight) {
+    decltype(source.fetch(lane, entry)) items[kInFlight];
+    GADKIT_UNROLL for (int i = 0; i < kInFlight; ++i) items[i] = source.fetch(lane, entry + i);
+    GADKIT_UNROLL for (int i = 0; i < kInFlight; ++i) policy.add(i % kChains ? alternate : state, items[i]);
+  }
+  if constexpr (kInFlight > 1)
+    for (; entry < end; ++entry) policy.add(state, source.fetch(lane, entry));
+  if constexpr (kChains > 1) policy.merge(state, alternate);
+  return state;
+}
+
+}  // namespace gadkit::GADKIT_BACKEND
