@@ -24,9 +24,10 @@ constexpr int kKeyPiece = 16;  // KEY_PIECE in gadkit/graph/cliques.py
 constexpr int64_t kCachedElements = 1 << 21;
 
 // Row r is columns[begins[r]:ends[r]]: a node's neighbours or, for shared keys, a clique's members.
+// With `owners`, only some nodes have a row, and row r is that of node owners[r].
 struct Rows {
   const int64_t *begins, *ends;
-  const int32_t *columns, *order;
+  const int32_t *columns, *order, *owners;
   const int64_t *long_rows, *first_pieces, *pieces;
   int64_t count, entries, long_count, piece_count, limit;
 
@@ -35,6 +36,7 @@ struct Rows {
         ends(call.pointer<int64_t>("ends")),
         columns(call.pointer<int32_t>("columns")),
         order(call.pointer<int32_t>("order")),
+        owners(call.pointer<int32_t>("owners")),
         long_rows(call.pointer<int64_t>("long_rows")),
         first_pieces(call.pointer<int64_t>("first_pieces")),
         pieces(call.pointer<int64_t>("pieces")),
@@ -43,6 +45,8 @@ struct Rows {
         long_count(call.length("long_rows")),
         piece_count(call.length("pieces")),
         limit(call.integer("limit")) {}
+
+  GADKIT_INLINE int64_t owner(int64_t row) const { return owners ? owners[row] : row; }
 };
 
 // A task is a piece of a long row or, after all the pieces, a whole row.
@@ -93,14 +97,14 @@ struct Walk {
     if (task.row < 0)
       partial[slot(index, lane)] = state;
     else
-      policy.finish(lanes.at(lane), task.row, task.end > task.begin, state);
+      policy.finish(lanes.at(lane), rows.owner(task.row), task.end > task.begin, state);
   }
 
   GADKIT_INLINE void finish_long_row(int64_t index, int64_t lane) const {
     State state{};
     for (int64_t piece = rows.first_pieces[index]; piece < rows.first_pieces[index + 1]; ++piece)
       policy.merge(state, partial[slot(piece, lane)]);
-    policy.finish(lanes.at(lane), rows.long_rows[index], true, state);
+    policy.finish(lanes.at(lane), rows.owner(rows.long_rows[index]), true, state);
   }
 
   // For shared keys, "all but me" is what comes before merged with what comes after. Subtracting from a total instead

@@ -90,6 +90,8 @@ struct Tile {
   template <class T>
   GADKIT_INLINE void prefetch(const T* row) const {
     GADKIT_UNROLL for (int i = 0; i < 2 * kHalf; i += 64 / sizeof(T)) __builtin_prefetch(row + first + i);
+    // A row of an odd width ends in one more line.
+    __builtin_prefetch(row + second + kHalf - 1);
   }
 
   GADKIT_INLINE int64_t column(int i) const { return (i < kPerHalf ? first : second) + i % kPerHalf * kFloats; }
@@ -137,6 +139,7 @@ GADKIT_INLINE float to_float(BFloat16 value) { return Tile<1>{0, 0}.load(&value)
 template <class T>
 GADKIT_INLINE void prefetch_row(const T* row, int64_t width) {
   for (int64_t i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(row + i);
+  if (width & (width - 1)) __builtin_prefetch(row + width - 1);
 }
 
 // `value`, but NaN wherever `source` is.

@@ -11,7 +11,7 @@
 namespace gadkit::GADKIT_BACKEND {
 namespace {
 
-constexpr int kMaxTerms = 32;  // MAX_TERMS in gadkit/ops/combine.py
+constexpr int kMaxTerms = 33;  // MAX_TERMS in gadkit/ops/combine.py, and one for the sums from other ranks
 
 template <class T, class Lane, bool kWeighted>
 struct Combine {
@@ -25,7 +25,7 @@ struct Combine {
   T* out;
   const float *weights, *row_scale, *diagonal, *mix;
   const int32_t* positions;
-  int64_t width, outputs;
+  int64_t width, columns, outputs;  // the rows of x are `width` apart, which may include padding
   int term_count, selected_terms;
   const T* terms[kMaxTerms];
   int64_t term_strides[kMaxTerms];
@@ -38,7 +38,8 @@ struct Combine {
         diagonal(call.pointer<float>("diagonal")),
         mix(call.pointer<float>("mix")),
         positions(call.pointer<int32_t>("positions")),
-        width(call.integer("width")),
+        width(call.stride("x")),
+        columns(call.integer("width")),
         outputs(call.length("mix")),
         term_count(call.count("terms")),
         selected_terms(positions ? int(call.integer("selected_terms")) : 0) {
@@ -54,7 +55,7 @@ struct Combine {
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }
 
   GADKIT_INLINE void expect(Lane lane, int64_t row) const {
-    if (!positions && outputs <= 1) lane.prefetch(out + row * width);
+    if (!positions && outputs <= 1) lane.prefetch(out + row * columns);
   }
 
   GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& sum) const {
@@ -63,13 +64,13 @@ struct Combine {
     State gathered = sum;
     if (diagonal) gathered += lane.load(x + row * width) * diagonal[row];
     if (row_scale) gathered *= row_scale[row];
-    if (!mix) return lane.store(out + out_row * width, gathered);
+    if (!mix) return lane.store(out + out_row * columns, gathered);
     for (int64_t k = 0; k < outputs; ++k) {
       const float* factors = mix + k * (1 + term_count);
       State result = gathered * factors[0];
       for (int t = position < 0 ? selected_terms : 0; t < term_count; ++t)
         result += lane.load(terms[t] + (t < selected_terms ? position : row) * term_strides[t]) * factors[1 + t];
-      lane.store(out + (out_row * outputs + k) * width, result);
+      lane.store(out + (out_row * outputs + k) * columns, result);
     }
   }
 };

@@ -13,7 +13,7 @@ from gadkit.bench.grid import EdgeList
 from gadkit.bench.results import Results, Timing
 from gadkit.cost import measure
 from gadkit.graph import Relation
-from gadkit.ops.backend import empty
+from gadkit.ops.memory import empty, release_spare_memory
 from gadkit.progress import progress_bar
 
 _MOST_ROUNDS = 15
@@ -62,6 +62,7 @@ def run(
 def _race(cell: Cell, graph: str, forms: Sequence[str], backward: bool, seconds_per_form: float) -> list[Timing]:
     device, first, peaks = cell.x.device, {}, {}
     for form in sorted(forms, key=lambda form: form != OURS):
+        release_spare_memory()
         with measure(device) as cost:
             result = cell.call(form, backward)
         first[form], peaks[form] = cost.seconds, cost.peak_bytes

@@ -9,19 +9,11 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import BackendError, InputError
-
-try:
-    # After torch, so that both use torch's OpenMP threads.
-    import gadkit._C as extension
-except ImportError as error:
-    raise BackendError(
-        f"gadkit's compiled extension cannot be loaded ({error}). Install it with `pip install .`, and run Python "
-        "outside the checkout unless the install was editable."
-    ) from error
+from gadkit.ops.extension import extension
+from gadkit.ops.memory import empty
 
 # In the order of Type in csrc/call.h.
 _TYPE_CODES = {torch.float32: 0, torch.bfloat16: 1, torch.int32: 2, torch.int64: 3, torch.uint8: 4, torch.uint16: 5}
-_HUGE_PAGES_FROM = 4 << 20  # bytes
 
 
 @cache
@@ -85,21 +77,6 @@ def describe() -> dict[str, str]:
         "CUDA architectures": built_for if extension.cuda_version else "none (CPU-only build)",
         "CUDA back end": f"unavailable: {problem}" if problem else torch.cuda.get_device_name(),
     }
-
-
-def empty(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
-    """Memory for a kernel's output."""
-    tensor = like.new_empty(shape, dtype=dtype)
-    if tensor.is_cpu and tensor.nbytes >= _HUGE_PAGES_FROM:
-        extension.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
-    return tensor
-
-
-def packed(tensor: Tensor) -> Tensor:
-    """Contiguous and aligned for 16-byte loads. A gradient or a slice is often neither."""
-    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
-        return tensor
-    return empty(tensor, *tensor.shape).copy_(tensor)
 
 
 class Bound:

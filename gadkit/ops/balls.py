@@ -8,7 +8,8 @@ from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
 from gadkit.graph.handles import Structure
-from gadkit.ops.backend import empty, launch
+from gadkit.ops.backend import launch
+from gadkit.ops.memory import empty
 from gadkit.ops.traversal import Rows
 
 CHUNK_ENTRIES = 1 << 24

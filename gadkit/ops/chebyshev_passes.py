@@ -11,8 +11,8 @@ from torch import Tensor
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import structure_of
-from gadkit.ops.backend import empty, packed
 from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.wanted_rows import WantedRows
 
 

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
-from gadkit.ops.backend import empty, packed
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.tiles import tiles_for
 from gadkit.ops.traversal import cached, traverse
 
 MAX_TERMS = 32
+_LINE_FLOATS = 16
 
 
 def combine(
@@ -47,7 +48,10 @@ def combine_scaled(
     if tiles_for(structure, x):
         return combine(structure, packed(x), structure.weights, row_scale, diagonal, source_scale=scale, **step)
     if not isinstance(structure, Adjacency) or (structure.weights is None and structure.columns.nbytes > 2 * x.nbytes):
-        scaled = torch.mul(x, scale[:, None], out=empty(x, *x.shape))
+        # Padded, so that a row lies in as few cache lines as it can.
+        width = x.shape[1]
+        padded = 1 << (width - 1).bit_length() if width <= _LINE_FLOATS else width + -width % _LINE_FLOATS
+        scaled = torch.mul(x, scale[:, None], out=empty(x, x.shape[0], padded if x.is_cpu else width)[:, :width])
         return combine(structure, scaled, None, row_scale, unit_diagonal(structure, self_loops), **step)
 
     def scaled_weights() -> Tensor:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gadkit.ops.backend import empty, launch, packed, runs_cpu_kernels
+from gadkit.ops.backend import launch, runs_cpu_kernels
+from gadkit.ops.memory import empty, packed
 
 # Multiplications from which the kernel repays its call, and the largest weight that a core's caches hold beside rows.
 KERNEL_FROM, _MOST_WEIGHTS = 1 << 20, 1 << 16

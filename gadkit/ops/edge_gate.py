@@ -11,9 +11,10 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency, Plan
 from gadkit.graph.handles import adjacency_of
-from gadkit.ops.backend import empty, launch, packed
+from gadkit.ops.backend import launch
 from gadkit.ops.dense import product_gradient, product_into
 from gadkit.ops.library import check_node_values, define, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import edges as reference
 from gadkit.ops.traversal import Rows, cached, traverse_rows
 from gadkit.ops.weighted_sum import for_transpose

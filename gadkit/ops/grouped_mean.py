@@ -10,11 +10,12 @@ from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import adjacency_of, structure_of
-from gadkit.ops.backend import empty, packed, runs_cpu_kernels
+from gadkit.ops.backend import runs_cpu_kernels
 from gadkit.ops.balls import balls, needs_expansion
 from gadkit.ops.combine import combine
 from gadkit.ops.grouping import Grouping, checked_groups
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse, traverse_rows
 

@@ -7,8 +7,9 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
-from gadkit.ops.backend import empty, launch
+from gadkit.ops.backend import launch
 from gadkit.ops.combine import combine, combine_scaled, degree_power
+from gadkit.ops.memory import empty
 
 
 def checked_groups(groups: Tensor, num_groups: int) -> Tensor:

@@ -11,9 +11,9 @@ from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure, structure_of
-from gadkit.ops.backend import empty, packed
 from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import covariance as reference
 from gadkit.ops.traversal import traverse, traverse_rows
 

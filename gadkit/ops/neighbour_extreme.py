@@ -7,8 +7,8 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import structure_of
-from gadkit.ops.backend import empty, packed
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
 from gadkit.ops.tiles import tiles_for
 from gadkit.ops.traversal import traverse

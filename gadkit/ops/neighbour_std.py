@@ -8,9 +8,9 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import Structure, structure_of
-from gadkit.ops.backend import empty, packed
 from gadkit.ops.combine import combine, degree_power
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
 from gadkit.ops.traversal import traverse
 

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import structure_of
-from gadkit.ops.backend import packed
 from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import packed
 from gadkit.ops.reference import propagation as reference
 
 

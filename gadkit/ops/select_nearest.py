@@ -7,8 +7,9 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
 from gadkit.graph.handles import adjacency_of
-from gadkit.ops.backend import empty, launch, packed
+from gadkit.ops.backend import launch
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import selection as reference
 
 # The pieces of a longer row are read from memory once per bit of the cut, while a whole row stays in the cache.

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError
-from gadkit.ops.backend import empty, launch, packed, runs_cpu_kernels
+from gadkit.ops.backend import launch, runs_cpu_kernels
 from gadkit.ops.library import define
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import dense as reference
 
 

@@ -9,9 +9,9 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import adjacency_of
-from gadkit.ops.backend import empty, packed
 from gadkit.ops.combine import cached
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import edges as reference
 from gadkit.ops.traversal import traverse
 

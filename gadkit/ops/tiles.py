@@ -1,13 +1,15 @@
 """Decides whether a CPU walks a relation in the tiles of csrc/cpu/tiles.h, and lays them out."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
-from gadkit.ops.backend import Bound, empty, launch, runs_cpu_kernels
+from gadkit.ops.backend import Bound, launch, runs_cpu_kernels
+from gadkit.ops.memory import empty
 from gadkit.ops.traversal import cached
 
 # Values of fewer bytes stay in a core's own caches as they are.
@@ -40,7 +42,7 @@ def _lay_out(adjacency: Adjacency, sources: int) -> Bound | None:
     if segment_length(block) < _SHORT_SEGMENT:
         return None
     bands, blocks = _bands(adjacency), math.ceil(sources / block)
-    layout = {
+    layout: dict[str, Any] = {
         "offsets": adjacency.offsets,
         "bands": bands,
         "tallest_band": int(bands.diff().max()),

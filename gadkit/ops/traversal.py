@@ -23,7 +23,7 @@ def cached(structure: Structure, key: object, compute: Callable[[], T]) -> T:
     return structure.cache[key]
 
 
-def traverse(kernel: str, structure: Structure, x: Tensor, tiles: Bound | None = None, **arguments: Any) -> None:
+def traverse(kernel: str, structure: Structure, x: Tensor, tiles: Bound | None = None, /, **arguments: Any) -> None:
     if not x.shape[1]:
         return
     shared_key = not isinstance(structure, Adjacency)

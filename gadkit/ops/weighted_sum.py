@@ -9,9 +9,10 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import adjacency_of
-from gadkit.ops.backend import empty, launch, packed
+from gadkit.ops.backend import launch
 from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
+from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
 
 

@@ -16,6 +16,7 @@ from gadkit.graph import Graph, Split
 from gadkit.hooks import Between, Count
 from gadkit.hooks.settings import checked, resolve
 from gadkit.ops.backend import usable_device
+from gadkit.ops.memory import release_spare_memory
 from gadkit.training import metrics
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.held_out import remember, without_labels_of
@@ -325,6 +326,7 @@ class Detector:
             for generator in (torch.default_generator, *(torch.cuda.default_generators[index] for index in gpus)):
                 generator.manual_seed(self.seed)
             yield
+        release_spare_memory()
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
