@@ -11,6 +11,7 @@ from gadkit.bench.cases.polynomials import BETA_BANK, torch_steps
 from gadkit.bench.grid import SHAPES, synthetic_edges
 from gadkit.training import Schema
 from gadkit.training.loop import optimiser_for, train_epoch
+from gadkit.training.passes import Whole
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CPU_SHARES = {"amazon": 1, "yelp": 1, "dgraph": 0.1, "tsocial": 0.05}
@@ -21,10 +22,10 @@ def our_epoch(graph):
     model, schema = gadkit.detector("bwgnn", preset="paper", self_loops=False), Schema.of(graph)
     network = model.unbuilt_network(schema)
     network.build(schema, 0)
-    prepared = network.to(DEVICE).prepare(graph, schema, 0, for_training=True)
+    passes = Whole(network.to(DEVICE), graph, schema, 0, DEVICE, training=True)
     optimiser = optimiser_for(network, model.settings)
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-    return layers, lambda: train_epoch(network, prepared, optimiser, 0)
+    return layers, lambda: train_epoch(passes, optimiser, 0)
 
 
 def torch_epoch(graph, initial, step, as_authors):

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from gadkit.hooks import hookimpl as hookimpl
     from gadkit.hooks import register as register
     from gadkit.io import load as load
+    from gadkit.io import prepare as prepare
     from gadkit.io import read_tables as read_tables
+    from gadkit.ranks import distributed as distributed
+    from gadkit.training import checkpoints as checkpoints
     from gadkit.training import detector as detector
     from gadkit.training import load_detector as load_detector
 
@@ -26,8 +29,9 @@ _HOMES = {
     "errors": ("GadkitError", "InputError"),
     "graph": ("Edges", "Graph", "Relation", "SharedKey", "Split"),
     "hooks": ("hookimpl", "register"),
-    "io": ("load", "read_tables"),
-    "training": ("detector", "load_detector"),
+    "io": ("load", "prepare", "read_tables"),
+    "ranks": ("distributed",),
+    "training": ("checkpoints", "detector", "load_detector"),
 }
 _SUBPACKAGES = {*_HOMES, "analysis", "ops", "parts", "testing"}
 __all__ = ["ops", *(name for names in _HOMES.values() for name in names)]  # noqa: PLE0604

@@ -20,6 +20,10 @@ class BackendError(GadkitError, RuntimeError):
     """The compiled kernels cannot run on the asked device."""
 
 
+class RankError(GadkitError, RuntimeError):
+    """Another process of a distributed run has stopped, or does not answer."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str], remedy: str = "") -> InputError:
     """The error for a name that is not among `known`, with the nearest match and the choices."""
     choices = sorted(known)

@@ -1,5 +1,6 @@
 """Atomic writes: a reader sees the old file or the whole new one."""
 
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -24,3 +25,17 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, busy: str) -> Iterator[None]:
+    """Keeps other processes out for the block. The system frees the lock if this one is killed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise BlockingIOError(busy) from error
+        yield
+    finally:
+        os.close(descriptor)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from gadkit.graph import mapped
 from gadkit.hooks import registry
 from gadkit.ops.backend import cpu_backends
 
@@ -53,3 +54,11 @@ def backend(request, monkeypatch):
         return "cuda"
     monkeypatch.setenv("GADKIT_CPU_BACKEND", request.param)
     return "cpu"
+
+
+@pytest.fixture
+def tiny_windows(monkeypatch):
+    """Small stores are then mapped and read in many parts, as large ones are."""
+    monkeypatch.setattr(mapped, "WINDOW_BYTES", 2048)
+    monkeypatch.setattr(mapped, "_LARGEST_PAGE", 512)
+    monkeypatch.setattr(mapped, "_SEGMENT_BYTES", 1 << 16)

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from gadkit.cli import bench, compare, demo, explain, fit, info, plugins, score, spectrum
+from gadkit.cli import bench, compare, demo, explain, fit, info, plugins, prepare, score, spectrum
+from gadkit.cli.together import require_alone
 from gadkit.errors import GadkitError
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ for command in (
     fit.fit,
     score.score,
     explain.explain,
+    prepare.prepare,
     compare.compare,
     spectrum.spectrum,
     bench.bench,
@@ -26,6 +28,11 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(plugins.app, name="plugins")
+
+
+@app.callback()
+def _before(context: typer.Context) -> None:
+    require_alone(context.invoked_subcommand)
 
 
 def main() -> None:

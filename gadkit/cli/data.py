@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gadkit.training import Detector
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq"}
+_STORE_FILE = re.compile(r".+\.bin|gadkit-store\.json")
 
 
 def _option(metavar: str, help: str, *names: str) -> Any:
@@ -29,7 +31,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 class Data:
     path: Annotated[
         str | None,
-        typer.Argument(metavar="[DATA]", help="A graph file or a data set's name, unless tables are given."),
+        typer.Argument(metavar="[DATA]", help="A graph file, a store or a data set's name, unless tables are given."),
     ] = None
     nodes: Annotated[str | None, _option("FILE", "A table with one row per node.")] = None
     edges: Annotated[list[str] | None, _option("[NAME=]FILE", "A table with one row per edge; may repeat.")] = None
@@ -58,24 +60,24 @@ class Data:
 
     def read(self, model: "Detector | None" = None) -> "Tables":
         """The graph with what was understood of it, read as the model's training data was if a model is given."""
-        from gadkit.io.tables import Tables, TableWarning
+        from gadkit.io.tables import Tables
 
         if self.path is not None:
-            return Tables.of(self._load(self.path))
-        if not (self.nodes or self.edges):
-            raise InputError("Give a graph file or a data set's name, or tables with --nodes and --edges.")
-        with warnings.catch_warnings():
-            # The commands print them from the summary.
-            warnings.simplefilter("ignore", TableWarning)
-            options: dict[str, Any] = {**self._table_options(), "edges": self._named_edges()}
-            return gadkit.read_tables(**options, like=model)
+            return Tables.of(gadkit.load(self._checked_path(self.path)))
+        return self._from_tables(gadkit.read_tables, model)
+
+    def prepare(self, out: Path, memory: str, model: "Detector | None") -> "Tables":
+        prepare = functools.partial(gadkit.prepare, out=out, memory=memory)
+        if self.path is not None and model is not None:
+            raise InputError(f"--like is for tables, and cannot be combined with DATA ({self.path}).")
+        return self._from_tables(prepare, model) if self.path is None else prepare(self._checked_path(self.path))
 
     def graph(self, model: "Detector | None" = None, facts: bool = False) -> "Graph":
         """Only the graph. Warnings go to stderr, after the summary's facts if those are asked for."""
         from gadkit.io.tables.summary import printable
 
         if self.path is not None:
-            return self._load(self.path)
+            return gadkit.load(self._checked_path(self.path))
         if self.time and model is None:
             raise InputError("Only `gadkit fit` splits by --time.")
         tables = self.read(model)
@@ -88,16 +90,30 @@ class Data:
         """Refuse to write over a file that the command reads."""
         given = [self.path, self.nodes, self.labels, *(file for _, file in self._named_edges()), *other_inputs]
         inputs = [path for file in given if file and (path := Path(file).expanduser()).exists()]
+        # A store's files are inputs too.
+        inputs += [
+            file for path in inputs if path.is_dir() for file in path.iterdir() if _STORE_FILE.fullmatch(file.name)
+        ]
         for output in outputs:
             if output.exists() and any(map(output.samefile, inputs)):
                 raise InputError(f"--out would overwrite the input {output}. Choose another place.")
 
-    def _load(self, path: str) -> "Graph":
+    def _from_tables(self, read: Callable[..., "Tables"], model: "Detector | None") -> "Tables":
+        from gadkit.io.tables import TableWarning
+
+        if not (self.nodes or self.edges):
+            raise InputError("Give a graph file, a store or a data set's name, or tables with --nodes and --edges.")
+        with warnings.catch_warnings():
+            # The commands print them from the summary.
+            warnings.simplefilter("ignore", TableWarning)
+            return read(**{**self._table_options(), "edges": self._named_edges()}, like=model)
+
+    def _checked_path(self, path: str) -> str:
         for name in self._table_options():
             raise InputError(f"--{name.replace('_', '-')} is for tables, and cannot be combined with DATA ({path}).")
-        if _TABLE_SUFFIXES.intersection(Path(path.lower()).suffixes):
+        if _TABLE_SUFFIXES.intersection(Path(path.lower()).suffixes) and not Path(path).is_dir():
             raise InputError(f"{path} is a table. Give it with --nodes or --edges.")
-        return gadkit.load(path)
+        return path
 
     def _table_options(self) -> dict[str, Any]:
         unset = vars(Data())

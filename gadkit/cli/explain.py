@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,9 @@ def explain(
     fitted = gadkit.load_detector(model, device)
     graph = data.graph(fitted)
     rows = [row_of_written(graph, node_id) for node_id in node]
-    explainer = Explainer(fitted, graph, fitted.score(graph) if len(rows) > 1 else None)
+    # A model that reads the whole graph would otherwise do so for each node.
+    scores = fitted.score(graph) if len(rows) > 1 and math.isinf(fitted.hops) else None
+    explainer = Explainer(fitted, graph, scores)
     explanations = [explainer.explain(row) for row in rows]
     if as_json:
         typer.echo(json.dumps([explanation.to_json() for explanation in explanations], indent=2))

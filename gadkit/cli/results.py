@@ -1,5 +1,6 @@
 """Writes a fitted model's results and prints a summary of them."""
 
+import copy
 import json
 import platform
 from contextlib import ExitStack
@@ -12,8 +13,8 @@ from rich.table import Table
 from torch import Tensor
 
 import gadkit
+from gadkit import ranks
 from gadkit.analysis.report import top_suspects, write_report
-from gadkit.errors import InputError
 from gadkit.files import atomic_path
 from gadkit.graph import Graph
 from gadkit.io.scores import write_scores
@@ -33,24 +34,26 @@ console = Console(markup=False, emoji=False, highlight=False)
 
 
 def deliver(model: Detector, tables: Tables, out: Path, refit: bool = False) -> None:
-    graph, split = tables.graph, model.split_
-    if refit and model.calibration_ is None:
-        raise InputError(f"--refit trains on all labels, but {model.name} was trained without any.")
+    """Among several ranks all score and refit, and then the first writes."""
+    graph, split, together = tables.graph, model.split_, ranks.current()
+    scores = model.score(graph)
+    metrics = tables.evaluate(model, scores)
+    saved = copy.copy(model).refit(graph) if refit else model
+    if not ranks.is_first():
+        return
     # All are written in full before any replaces an earlier run's.
-    with ExitStack() as drafts, progress_bar("Results", 3) as advance:
+    with ranks.alone(), ExitStack() as drafts, progress_bar("Results", 2) as advance:
         scores_file, metrics_file, model_file, report_file = (
             drafts.enter_context(atomic_path(out / name)) for name in FILES
         )
-        advance("scoring")
-        scores = model.score(graph)
-        metrics = tables.evaluate(model, scores)
-        run = _describe(model) | {"split": "by time" if tables.split else "stratified", "refit": refit}
+        advance("writing")
+        run = _describe(model) | {"world_size": 1 if together is None else together.size}
+        run |= {"split": "by time" if tables.split else "stratified", "refit": refit}
         metrics_file.write_text(json.dumps(metrics | run | ({"note": _REFITTED} if refit else {}), indent=2) + "\n")
         write_scores(scores_file, graph, scores, model.threshold_, split)
+        saved.save(model_file)
         advance("explaining the top suspects")
         write_report(report_file, model, graph, scores, split)
-        advance("refitting" if refit else "saving")
-        (model.refit(graph) if refit else model).save(model_file)
     _print_metrics(metrics)
     _print_suspects(graph, scores)
     console.print(f"Wrote {', '.join(FILES[:-1])} and {FILES[-1]} to {out}", soft_wrap=True)

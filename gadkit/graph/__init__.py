@@ -2,8 +2,9 @@
 
 from gadkit.graph.building import Edges, SharedKey
 from gadkit.graph.graph import Graph
+from gadkit.graph.mapped import blocks, columns_of, take
 from gadkit.graph.relation import Relation, union
 from gadkit.graph.split import Split
 from gadkit.graph.synthetic import fraud_rings
 
-__all__ = ["Edges", "Graph", "Relation", "SharedKey", "Split", "fraud_rings", "union"]
+__all__ = ["Edges", "Graph", "Relation", "SharedKey", "Split", "blocks", "columns_of", "fraud_rings", "take", "union"]

@@ -1,13 +1,13 @@
 """A shared-key relation: every pair of nodes with the same key is linked, yet only the keys are stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
+from gadkit.graph.adjacency import Adjacency, Plan, entries_in, offsets_of
 
 # The kernels hold one partial result per member of a piece in registers or on the stack (csrc/traversal.h).
 KEY_PIECE = 16
@@ -75,19 +75,51 @@ class Cliques:
     def subgraph(self, nodes: Tensor) -> "Cliques":
         return Cliques(self.keys[nodes])
 
+    def most_of(self, nodes: Tensor) -> Tensor:
+        return self.counts[nodes]
+
+    def degree_of(self, nodes: Tensor) -> Tensor:
+        return self.degree[nodes]
+
+    def ring(self, limit: int, seed: int) -> "Ring":
+        if (Ring, limit, seed) not in self.cache:
+            self.cache[Ring, limit, seed] = Ring(self, limit, seed)
+        return self.cache[Ring, limit, seed]
+
     def explicit(self, limit: int, seed: int) -> Adjacency:
-        """Every pair in cliques of up to `limit` + 1 nodes; in larger ones, the nearest seats on a shuffled ring."""
-        shuffled = torch.randperm(self.num_nodes, generator=torch.Generator().manual_seed(seed)).to(self.device)
-        ring = shuffled[self.clique[shuffled].argsort(stable=True)]
-        whole = self.counts <= limit
-        counts = torch.where(whole, self.counts, limit // 2 * 2)
-        offsets, rows = offsets_of(counts), torch.repeat_interleave(counts)
-        steps = torch.arange(len(rows), device=self.device) - offsets[rows] - counts[rows] // 2
-        steps += steps >= 0
-        first = self.offsets[self.clique]
-        seats = ((ring.argsort() - first)[rows] + steps) % (self.counts[rows] + 1)
-        columns = (rows * self.num_nodes + ring[first[rows] + seats]).sort().values % self.num_nodes
-        return Adjacency(offsets, columns.int(), symmetric=True)
+        lists = Ring(self, limit, seed).lists_of(torch.arange(self.num_nodes, device=self.device))
+        return replace(lists, symmetric=True)
+
+    def in_units(self, unit: float) -> "Cliques":
+        return self
 
     def to(self, device: torch.device) -> "Cliques":
-        return self if device == self.device else Cliques(self.keys.to(device))
+        return self if device == self.device else replace(self, keys=self.keys.to(device))
+
+
+class Ring:
+    """Every pair in cliques of up to `limit` + 1 nodes; in larger ones, the nearest seats on a shuffled ring."""
+
+    symmetric = True
+
+    def __init__(self, cliques: Cliques, limit: int, seed: int) -> None:
+        self.num_nodes, self.device, self.cache = cliques.num_nodes, cliques.device, dict[object, Any]()
+        shuffled = torch.randperm(self.num_nodes, generator=torch.Generator().manual_seed(seed)).to(self.device)
+        self.seated = shuffled[cliques.clique[shuffled].argsort(stable=True)]
+        self.first, self.sizes = cliques.offsets[cliques.clique], cliques.counts + 1
+        self.seats = self.seated.argsort() - self.first
+        self.counts = torch.where(cliques.counts <= limit, cliques.counts, limit // 2 * 2)
+
+    def lists_of(self, nodes: Tensor) -> Adjacency:
+        counts = self.counts[nodes]
+        (offsets, steps), rows = entries_in(-(counts // 2), counts), torch.repeat_interleave(counts)
+        steps += steps >= 0
+        first, seats, sizes = (each[nodes][rows] for each in (self.first, self.seats, self.sizes))
+        columns = (rows * self.num_nodes + self.seated[first + (seats + steps) % sizes]).sort().values % self.num_nodes
+        return Adjacency(offsets, columns.int())
+
+    def most_of(self, nodes: Tensor) -> Tensor:
+        return self.counts[nodes]
+
+    def degree_of(self, nodes: Tensor) -> Tensor:
+        return self.counts[nodes].float()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType, ModuleType
 from typing import Any
 
@@ -12,10 +13,14 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, require_length
 from gadkit.graph.building import build_relation
+from gadkit.graph.mapped import spans, take
 from gadkit.graph.relation import Relation
 from gadkit.graph.split import Split
+from gadkit.graph.stored_ids import StoredIds
 
 MAX_NODES = 2**31 - 1
+# About what an id takes while it is handled.
+ID_BYTES = 256
 
 
 class Graph:
@@ -34,9 +39,9 @@ class Graph:
 
     x: Tensor
     y: Tensor | None
-    ids: np.ndarray | None
     feature_names: tuple[str, ...] | None
     splits: tuple[Split, ...]
+    _ids: np.ndarray | StoredIds | None
     _relations: dict[str, Relation]
     _categories: dict[str, tuple[str, ...]]
     _origin: dict[str, Any]
@@ -64,13 +69,28 @@ class Graph:
         vars(self).update(
             x=torch.from_numpy(features).to(device),
             y=None if y is None else _checked_labels(y, num_nodes).to(device),
-            ids=None if ids is None else _checked_ids(ids, num_nodes),
+            _ids=None if ids is None else _checked_ids(ids, num_nodes),
             feature_names=names,
             splits=tuple(splits),
             _relations={name: build_relation(name, links, num_nodes).to(device) for name, links in relations.items()},
             _categories=_checked_categories(categories or {}, features, names or ()),
             _origin=dict(origin or {}),
         )
+
+    @staticmethod
+    def unchecked(
+        x: Tensor,
+        relations: dict[str, Relation],
+        y: Tensor | None,
+        ids: np.ndarray | StoredIds | None,
+        feature_names: tuple[str, ...] | None,
+        categories: dict[str, tuple[str, ...]],
+        splits: tuple[Split, ...],
+        origin: dict[str, Any],
+    ) -> "Graph":
+        """For readers that have checked their arrays, which may lie in files. Nothing is copied."""
+        named = {"_ids": ids, "feature_names": feature_names, "_categories": categories, "_origin": origin}
+        return object.__new__(Graph)._replace(x=x, _relations=relations, y=y, splits=splits, **named)
 
     @staticmethod
     def from_tables(nodes: Any = None, edges: Any = None, **options: Any) -> "Graph":
@@ -102,6 +122,19 @@ class Graph:
 
     def to_networkx(self) -> Any:
         return _io().to_networkx(self)
+
+    @cached_property
+    def ids(self) -> np.ndarray | None:
+        """For a stored graph this reads them all; `ids_of` reads a few."""
+        if not isinstance(self._ids, StoredIds):
+            return self._ids
+        text = np.concatenate([self._ids[np.arange(run.start, run.stop)] for run in spans(self.num_nodes, ID_BYTES)])
+        text.flags.writeable = False
+        return text
+
+    @property
+    def has_ids(self) -> bool:
+        return self._ids is not None
 
     @property
     def relations(self) -> Mapping[str, Relation]:
@@ -135,14 +168,23 @@ class Graph:
     def ids_of(self, nodes: Tensor) -> np.ndarray:
         """The ids of the given rows, as text."""
         rows = nodes.cpu().numpy()
-        return rows.astype(np.dtypes.StringDType()) if self.ids is None else self.ids[rows]
+        return rows.astype(np.dtypes.StringDType()) if self._ids is None else self._ids[rows]
 
     def row_of(self, node_id: str | int) -> int:
-        found = np.flatnonzero(self.ids_of(torch.arange(self.num_nodes)) == str(node_id))
-        if not len(found):
+        return int(self.rows_of([node_id])[0])
+
+    def rows_of(self, node_ids: Sequence[str | int]) -> Tensor:
+        """The rows of the given ids. It takes one pass over all ids."""
+        wanted = dict.fromkeys(map(str, node_ids), -1)
+        for run in spans(self.num_nodes, ID_BYTES):
+            ids = self.ids_of(torch.arange(run.start, run.stop)).tolist()
+            if found := wanted.keys() & ids:
+                row_of = dict(zip(ids, range(run.start, run.stop), strict=True))
+                wanted |= {name: row_of[name] for name in found}
+        for name in (name for name, row in wanted.items() if row < 0):
             example = self.ids_of(torch.tensor([0]))[0]
-            raise InputError(f"No node has the id {str(node_id)!r}. This graph's ids look like {example!r}.")
-        return int(found[0])
+            raise InputError(f"No node has the id {name!r}. This graph's ids look like {example!r}.")
+        return torch.tensor([wanted[str(name)] for name in node_ids], dtype=torch.int64)
 
     def with_features(
         self, x: ArrayLike, names: Sequence[str] | None = None, categories: Mapping[str, Sequence[str]] | None = None
@@ -165,13 +207,18 @@ class Graph:
     def subgraph(self, nodes: Tensor) -> "Graph":
         """The graph induced by distinct rows, renumbered in the order given. Nodes keep their ids."""
         nodes = nodes.to(self.device)
-        return self._replace(
-            x=self.x[nodes],
-            y=None if self.y is None else self.y[nodes],
-            ids=self.ids_of(nodes),
-            splits=(),
-            _relations={name: relation.subgraph(nodes) for name, relation in self.relations.items()},
-        )
+        nodes = nodes.nonzero()[:, 0] if nodes.dtype == torch.bool else nodes
+        relations = {name: relation.subgraph(nodes) for name, relation in self.relations.items()}
+        return self.at_rows(nodes, relations)._replace(_ids=self.ids_of(nodes))
+
+    def at_rows(self, nodes: Tensor | slice, relations: dict[str, Relation]) -> "Graph":
+        """These rows' features and labels, without ids, under relations that are built for them."""
+
+        def rows(values: Tensor) -> Tensor:
+            return values[nodes] if isinstance(nodes, slice) else take(values, nodes)
+
+        y = None if self.y is None else rows(self.y)
+        return self._replace(x=rows(self.x), y=y, _ids=None, splits=(), _relations=relations)
 
     def to(self, device: torch.device | str) -> "Graph":
         return self._replace(
@@ -183,6 +230,7 @@ class Graph:
     def _replace(self, **checked: Any) -> "Graph":
         other = object.__new__(Graph)
         vars(other).update(vars(self), **checked)
+        vars(other).pop("ids", None)
         return other
 
     def __setattr__(self, name: str, value: object) -> None:

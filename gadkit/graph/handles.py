@@ -13,14 +13,15 @@ from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.cliques import Cliques
+from gadkit.graph.partition import Partitioned
 
 Structure: TypeAlias = Adjacency | Cliques
 
 _numbers = itertools.count()
-_structures: dict[int, Structure] = {}
+_structures: dict[int, Structure | Partitioned] = {}
 
 
-def handle_for(structure: Structure) -> Tensor:
+def handle_for(structure: Structure | Partitioned) -> Tensor:
     """The structure lives as long as the handle's memory, which autograd keeps until the backward pass."""
     number = next(_numbers)
     memory = np.array([number])
@@ -30,8 +31,14 @@ def handle_for(structure: Structure) -> Tensor:
         return torch.from_numpy(memory)
 
 
-def structure_of(handle: Tensor) -> Structure:
+def linear_structure_of(handle: Tensor) -> Structure | Partitioned:
+    """For the sums, which also run on a partitioned graph."""
     return _structures[int(handle)]
+
+
+def structure_of(handle: Tensor) -> Structure:
+    structure = linear_structure_of(handle)
+    return structure.refuse() if isinstance(structure, Partitioned) else structure
 
 
 def adjacency_of(handle: Tensor) -> Adjacency:

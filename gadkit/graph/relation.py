@@ -1,22 +1,21 @@
 """One kind of link between the nodes of a graph."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.cliques import Cliques
+from gadkit.graph.excerpt import CliquesExcerpt, Excerpt
 from gadkit.graph.handles import Structure, handle_for
+from gadkit.graph.lists import Merged, merged_rows, spilled
+from gadkit.graph.partition import Partition, Partitioned
 
 EXPLICIT_NEIGHBOURS = 64
-# Sums of rescaled weights must stay positive and finite in float32.
-_WEIGHT_RANGE = 1e-25, 1e25
 
 
 class Relation:
@@ -25,13 +24,14 @@ class Relation:
     An *entry* is one neighbour of one node, so an undirected edge is two. Edge values follow `edge_index`.
     """
 
-    def __init__(self, structure: Structure, sides: "tuple[Relation, Relation] | None" = None) -> None:
-        self.structure = structure
+    def __init__(self, structure: Structure | Partitioned, sides: "tuple[Relation, Relation] | None" = None) -> None:
+        self.held = structure
         self.handle = handle_for(structure)
         self.num_nodes = structure.num_nodes
         self.device = structure.device
-        self.shared_key = isinstance(structure, Cliques)
+        self.shared_key = isinstance(structure.whole if isinstance(structure, Partitioned) else structure, Cliques)
         self._sides = sides
+        self._partitioned: tuple[Partition, Relation] | None = None
 
     @classmethod
     def from_rows(cls, offsets: Tensor, columns: Tensor, weights: Tensor | None = None) -> "Relation":
@@ -44,6 +44,20 @@ class Relation:
             raise InputError(f"weights must have shape {tuple(columns.shape)}, got {tuple(weights.shape)}.")
         weights = None if weights is None else weights.detach().float().contiguous()
         return cls(Adjacency(offsets.long().contiguous(), columns.int().contiguous(), weights))
+
+    @property
+    def structure(self) -> Structure:
+        """What it holds, for work that a rank cannot do on its own rows."""
+        return self.held.refuse() if isinstance(self.held, Partitioned) else self.held
+
+    @property
+    def structures(self) -> list[Structure]:
+        """Its own, then those of the incoming and outgoing sides if it is directed."""
+        return [each.structure for each in (self, *(self._sides or ()))]
+
+    @property
+    def is_excerpt(self) -> bool:
+        return isinstance(self.held, Excerpt | CliquesExcerpt)
 
     @property
     def directed(self) -> bool:
@@ -61,21 +75,21 @@ class Relation:
 
     @property
     def num_entries(self) -> int:
-        return self.structure.num_entries
+        return self.held.num_entries
 
     @property
     def num_edges(self) -> int:
         """Distinct pairs; for one side of a directed relation, its edges."""
-        return self.num_entries // 2 if self.structure.symmetric else self.num_entries
+        return self.num_entries // 2 if self.held.symmetric else self.num_entries
 
     @property
     def degree(self) -> Tensor:
         """(N,) float32 number of neighbours, or their total weight."""
-        return self.structure.degree
+        return self.held.degree
 
     @property
     def weights(self) -> Tensor | None:
-        return self.structure.weights
+        return self.held.weights
 
     @property
     def adjacency(self) -> Adjacency:
@@ -94,11 +108,8 @@ class Relation:
 
     def explicit(self, limit: int = EXPLICIT_NEIGHBOURS, seed: int = 0) -> "Relation":
         """Shared keys as edges, sampled symmetrically down to `limit` per node. Other relations stay as they are."""
-        return Relation(self.structure.explicit(limit, seed)) if isinstance(self.structure, Cliques) else self
-
-    def capped(self, limit: int, seed: int = 0) -> "Relation":
-        """At most `limit` random neighbours per node. Shared keys stay whole: their cost is linear already."""
-        return self if self.shared_key else Relation(self.adjacency.capped(limit, seed))
+        explicit = self.held.explicit(limit, seed)
+        return self if explicit is self.held else Relation(explicit)
 
     def keep(self, mask: Tensor) -> "Relation":
         """Only the entries where `mask` is true."""
@@ -106,21 +117,28 @@ class Relation:
 
     def with_self_loops(self) -> "Relation":
         """With each node among its own neighbours, for work on single edges. Other ops take `self_loops=True`."""
-        matrix = self.adjacency.to_scipy()
-        looped = matrix.maximum(sp.eye_array(self.num_nodes, dtype=matrix.dtype, format="csr"))
-        return Relation(Adjacency.from_scipy(looped, self.structure.symmetric).to(self.device))
+        return Relation(self.adjacency.with_self_loops())
 
     def in_units(self, unit: float) -> "Relation":
         """With its weights, if it has any, divided by `unit`."""
         if self.weights is None or unit == 1:
             return self
         sides = self._sides and (self.incoming.in_units(unit), self.outgoing.in_units(unit))
-        return Relation(replace(self.adjacency, weights=(self.weights / unit).clamp_(*_WEIGHT_RANGE)), sides)
+        return Relation(self.structure.in_units(unit), sides)
 
     def subgraph(self, nodes: Tensor) -> "Relation":
         """The links among `nodes`, renumbered in the order given."""
         sides = self._sides and (self.incoming.subgraph(nodes), self.outgoing.subgraph(nodes))
         return Relation(self.structure.subgraph(nodes), sides)
+
+    def partitioned(self, partition: Partition) -> "Relation":
+        """This rank's rows. Its plans are kept for as long as this relation is."""
+        if self._partitioned is None or self._partitioned[0] != partition:
+            own, *sides = cast(list[Any], self.structures)
+            pairs = zip(sides, reversed(sides), strict=True)
+            parts: Any = tuple(Relation(Partitioned(side, partition, (other, own))) for side, other in pairs)
+            self._partitioned = partition, Relation(Partitioned(own, partition), parts or None)
+        return self._partitioned[1]
 
     def to(self, device: torch.device | str) -> "Relation":
         device = torch.empty(0, device=device).device
@@ -130,7 +148,7 @@ class Relation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A handle means nothing in a copy or in another process.
-        return Relation, (self.structure, self._sides)
+        return Relation, (self.held, self._sides)
 
     def __repr__(self) -> str:
         traits = {"shared key": self.shared_key, "directed": self.directed, "weighted": self.weights is not None}
@@ -143,6 +161,10 @@ def union(relations: Iterable[Relation], seed: int = 0) -> Relation:
     first, *others = relations
     if not others:
         return first
-    parts = [relation.explicit(seed=seed).adjacency for relation in (first, *others)]
-    merged = reduce(lambda left, right: left.maximum(right), (part.to_scipy() for part in parts))
-    return Relation(Adjacency.from_scipy(merged, all(part.symmetric for part in parts)).to(first.device))
+    parts: list[Any] = [relation.explicit(seed=seed).held for relation in (first, *others)]
+    for kind in (Partitioned, Excerpt):
+        if all(isinstance(part, kind) for part in parts):
+            return Relation(kind.merged(parts))
+    if any(part.is_mapped for part in parts):
+        return Relation(spilled(Merged([(part, 1) for part in parts])))
+    return Relation(merged_rows(parts, first.num_nodes))

@@ -1,12 +1,13 @@
 """What a plugin implements, and the registry that finds it."""
 
 from gadkit.hooks.discovery import Registry, register, registry
-from gadkit.hooks.parts import Encoder, Filter, Loss, Part, Sampler
+from gadkit.hooks.parts import BatchSampler, Encoder, Filter, Loss, Part, Sampler
 from gadkit.hooks.settings import Between, Count, Natural, NonNegative, Positive, Probability, Share
 from gadkit.hooks.specs import hookimpl
 from gadkit.hooks.state import State
 
 __all__ = [
+    "BatchSampler",
     "Between",
     "Count",
     "Encoder",

@@ -1,13 +1,15 @@
 """The four kinds of part. Constructors only store settings; `build` makes the parameters."""
 
+import math
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
-from gadkit.graph import Relation
+from gadkit.graph import Graph, Relation
 from gadkit.hooks.state import State
+from gadkit.ops import ReceptiveField
 
 
 class Part(nn.Module):
@@ -49,12 +51,33 @@ class Sampler(Part):
     kind = "sampler"
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
-    chooses: Literal["targets", "neighbours"] = "targets"
+    chooses: Literal["targets", "neighbours", "batches"] = "targets"
     needs_all_nodes = True
+    # For a choice of neighbours, how much further a later Laplacian looks through it: 0 if it keeps all degrees, and 2
+    # if a node chooses by its own list and its members' values. `math.inf` has a few nodes scored by a full pass.
+    extra_hops: float = math.inf
 
     def batches(self, state: State) -> Iterable[Tensor]:
         """One epoch's targets, drawn from `state.train_nodes`."""
         yield state.train_nodes
+
+
+class BatchSampler(Sampler):
+    """Cuts the graph into mini-batches, beside the sampler that chooses the targets. Its state is the whole graph's."""
+
+    chooses = "batches"
+
+    def split(self, state: State, targets: Tensor) -> Iterable[Tensor]:
+        """The targets of each step that takes the place of one."""
+        raise NotImplementedError
+
+    def field(self, graph: Graph, targets: Tensor, hops: int, seed: int, sides: bool) -> ReceptiveField:
+        """What the other parts see. `self.training` tells training, where each step has its own seed, from scoring."""
+        raise NotImplementedError
+
+    def most_nodes(self, hops: int, relations: int) -> int:
+        """How large a field may grow in scoring."""
+        return 1 << 15
 
 
 class Encoder(Part):
@@ -77,6 +100,8 @@ class Filter(Part):
     hops: float = 1
     # Whether a node's output depends on its own list of neighbours only, and not on their degrees.
     rowwise = False
+    # Whether it reads the degrees of neighbours, or who lists a node, as a Laplacian does. A rowwise filter does not.
+    reads_degrees = True
 
     @property
     def fixed(self) -> bool:

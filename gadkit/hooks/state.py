@@ -36,6 +36,8 @@ class State:
     seed: int
     # The only nodes for which the running part's result will be read, or None for all.
     needed: Tensor | None = None
+    # On a partitioned graph: turns this rank's state into that of the whole graph.
+    widen: "Callable[[State], State] | None" = None
     _narrow: bool = False
     _at_targets: dict[str, Tensor] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
@@ -89,6 +91,10 @@ class State:
         if key not in self._memo:
             self._memo[key] = compute()
         return self._memo[key]
+
+    def whole(self) -> "State":
+        """With the rows of all ranks."""
+        return self if self.widen is None else self.widen(self)
 
     def for_targets(self, targets: Tensor) -> "State":
         """A state that continues from this one without changing it."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.io import formats
+from gadkit.io.store import open_store
 
 
 class DataSet(NamedTuple):
@@ -32,8 +33,9 @@ DATA_SETS = {
 
 
 def load(source: str | os.PathLike[str]) -> Graph:
-    """The graph in an .npz, .mat, PyG or DGL file, zipped or not, or the public data set of that name."""
-    return formats.load(locate(source))
+    """The graph in a store or in an .npz, .mat, PyG or DGL file, zipped or not, or the public data set of that name."""
+    path = locate(source)
+    return open_store(path) if Path(path).is_dir() else formats.load(path)
 
 
 def locate(source: str | os.PathLike[str]) -> str | os.PathLike[str]:

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 
 from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split
+from gadkit.graph.graph import ID_BYTES
+from gadkit.graph.mapped import spans
 
 _SIGNED_NUMBER = re.compile(r"[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
@@ -19,22 +22,26 @@ def write_scores(
 ) -> None:
     """id, score, rank and flagged, most anomalous first. With a split, also label and split, empty where unknown."""
     ordered, nodes = scores.cpu().sort(descending=True, stable=True)
-    columns: dict[str, Tensor | np.ndarray] = {
-        "id": spreadsheet_safe(graph.ids_of(nodes)),
-        "score": ordered,
-        "rank": torch.arange(1, len(nodes) + 1),
-        "flagged": (ordered > threshold).int(),
-    }
-    if split is not None:
-        roles = np.full(graph.num_nodes, "", dtype=object)
-        for name, members in split.parts.items():
-            roles[members.numpy()] = name
-        columns |= {"label": np.array(["0", "1", ""], dtype=object)[graph.labels.cpu()[nodes].numpy()]}
-        columns |= {"split": roles[nodes.numpy()]}
+    roles, labels = np.zeros(graph.num_nodes, np.int8), graph.labels.cpu().numpy()
+    for code, members in enumerate(split.parts.values() if split else (), 1):
+        roles[members.numpy()] = code
     with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows(zip(*(values.tolist() for values in columns.values()), strict=True))
+        writer.writerow(["id", "score", "rank", "flagged", *(("label", "split") if split else ())])
+        for run in spans(len(nodes), ID_BYTES):
+            rows, some = nodes[run], ordered[run]
+            columns: list[Any] = [
+                spreadsheet_safe(graph.ids_of(rows)),
+                some,
+                torch.arange(run.start, run.stop) + 1,
+                (some > threshold).int(),
+            ]
+            if split:
+                columns += [
+                    np.array(["0", "1", ""], object)[labels[rows.numpy()]],
+                    np.array(["", *split.parts], object)[roles[rows.numpy()]],
+                ]
+            writer.writerows(zip(*(values.tolist() for values in columns), strict=True))
 
 
 def row_of_written(graph: Graph, node_id: str) -> int:

@@ -7,6 +7,8 @@ from gadkit.ops.neighbour_covariance import covariance_runs, neighbour_covarianc
 from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
+from gadkit.ops.receptive_field import ReceptiveField
+from gadkit.ops.sample_neighbours import sample_neighbours
 from gadkit.ops.select_nearest import select_nearest
 from gadkit.ops.sequence_attention import sequence_attention
 from gadkit.ops.signed_attention import signed_attention
@@ -14,6 +16,7 @@ from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
 __all__ = [
     "MAX_ORDER",
+    "ReceptiveField",
     "chebyshev_polynomial",
     "covariance_runs",
     "edge_dot",
@@ -26,6 +29,7 @@ __all__ = [
     "neighbour_min",
     "neighbour_std",
     "neighbour_sum",
+    "sample_neighbours",
     "select_nearest",
     "sequence_attention",
     "signed_attention",

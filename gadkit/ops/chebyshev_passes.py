@@ -10,7 +10,8 @@ from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
-from gadkit.graph.handles import structure_of
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.handles import linear_structure_of
 from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.wanted_rows import WantedRows
@@ -37,7 +38,7 @@ def recurrence(handle: Tensor, x: Tensor, coefficients: Tensor, self_loops: bool
 
 def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops: bool, nodes: Tensor | None) -> Tensor:
     """The adjoint, sum_j T_j(S) g_j with g_j = sum_k c[k, j] gradient[:, k], by b_j = g_j + 2 S b_j+1 - b_j+2."""
-    bank, shift = coefficients.cpu().numpy(), _Shift(handle, self_loops, nodes)
+    bank, shift = coefficients.cpu().numpy(), _Shift(handle, self_loops, nodes, adjoint=True)
     wanted = shift.wanted
     if wanted and wanted.inverse is not None:
         # Unlike index_add_, this sums repeats in a fixed order on a GPU.
@@ -61,19 +62,21 @@ def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops:
 class _Shift:
     """One pass of S."""
 
-    def __init__(self, handle: Tensor, self_loops: bool, nodes: Tensor | None) -> None:
-        self.structure, self.self_loops = structure_of(handle).symmetrised, self_loops
+    def __init__(self, handle: Tensor, self_loops: bool, nodes: Tensor | None, adjoint: bool = False) -> None:
+        self.structure, self.self_loops = linear_structure_of(handle).symmetrised, self_loops
         self.scale = degree_power(self.structure, -0.5, self_loops)
         self.wanted = None if nodes is None else WantedRows.of(self.structure, nodes)
         self.positions = self.wanted.positions if self.wanted else None
+        self.adjoint = adjoint
 
     def __call__(
         self, x: Tensor, mix: ArrayLike, terms: Sequence[Tensor], part: Adjacency | None = None, **step: Any
     ) -> Tensor:
         """`part` holds the entries that matter, if not all do."""
-        structure = part or self.structure
+        # An excerpt of a symmetric relation is not symmetric itself.
+        structure = part or (self.structure.transposed if self.adjoint else self.structure)
         step.update(mix=_factors(mix, x.device), terms=terms)
-        if isinstance(structure, Adjacency):
+        if not isinstance(structure, Cliques):
             return combine_scaled(structure, x, self.scale, self.scale, self.self_loops, **step)
         # The members of a clique share one degree.
         scale, ones = degree_power(structure, -1, self.self_loops), unit_diagonal(structure, self.self_loops)

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
+from gadkit.graph.partition import Partitioned
+from gadkit.ops.exchange import Exchange
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.tiles import tiles_for
 from gadkit.ops.traversal import cached, traverse
@@ -17,7 +19,7 @@ _LINE_FLOATS = 16
 
 
 def combine(
-    structure: Structure,
+    structure: Structure | Partitioned,
     x: Tensor,
     weights: Tensor | None,
     row_scale: Tensor | None = None,
@@ -28,6 +30,9 @@ def combine(
     **others: Any,
 ) -> Tensor:
     """(N, outputs × F): the formula at the top of csrc/kernels/combine.cpp."""
+    if isinstance(structure, Partitioned):
+        structure, mix, terms = _with_other_ranks(structure, x, None, row_scale, mix, terms)
+        weights = structure.weights
     if out is None:
         out = empty(x, structure.num_nodes, (1 if mix is None else mix.shape[0]) * x.shape[1])
     given = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal, "mix": mix, "terms": terms, **others}
@@ -38,21 +43,30 @@ def combine(
 
 
 def combine_scaled(
-    structure: Structure, x: Tensor, scale: Tensor, row_scale: Tensor | None, self_loops: bool, **step: Any
+    structure: Structure | Partitioned,
+    x: Tensor,
+    scale: Tensor,
+    row_scale: Tensor | None,
+    self_loops: bool,
+    **step: Any,
 ) -> Tensor:
     """`combine` of `scale` × x with the structure's weights, in whichever way moves the fewest bytes.
 
     `scale` must be a cached tensor, since what is derived from it is cached too.
     """
+    if isinstance(structure, Partitioned):
+        given = step.get("mix"), step.get("terms", ())
+        structure, step["mix"], step["terms"] = _with_other_ranks(structure, x, scale, row_scale, *given)
     diagonal = scale if self_loops else None
     if tiles_for(structure, x):
         return combine(structure, packed(x), structure.weights, row_scale, diagonal, source_scale=scale, **step)
-    if not isinstance(structure, Adjacency) or (structure.weights is None and structure.columns.nbytes > 2 * x.nbytes):
+    dense = structure.weights is None and structure.columns.nbytes > 2 * x.nbytes
+    if dense or not isinstance(structure, Adjacency) or structure.is_mapped:
         # Padded, so that a row lies in as few cache lines as it can.
         width = x.shape[1]
         padded = 1 << (width - 1).bit_length() if width <= _LINE_FLOATS else width + -width % _LINE_FLOATS
         scaled = torch.mul(x, scale[:, None], out=empty(x, x.shape[0], padded if x.is_cpu else width)[:, :width])
-        return combine(structure, scaled, None, row_scale, unit_diagonal(structure, self_loops), **step)
+        return combine(structure, scaled, structure.weights, row_scale, unit_diagonal(structure, self_loops), **step)
 
     def scaled_weights() -> Tensor:
         factors = scale.index_select(0, structure.columns)
@@ -61,10 +75,24 @@ def combine_scaled(
     return combine(structure, packed(x), cached(structure, scale, scaled_weights), row_scale, diagonal, **step)
 
 
-def degree_power(structure: Structure, power: float, self_loops: bool) -> Tensor:
+def _with_other_ranks(
+    structure: Partitioned,
+    x: Tensor,
+    scale: Tensor | None,
+    row_scale: Tensor | None,
+    mix: Tensor | None,
+    terms: Sequence[Tensor],
+) -> tuple[Structure, Tensor, Sequence[Tensor]]:
+    """The same step on the local links, with the sums over the rest as one more term."""
+    exchange = cached(structure, Exchange, lambda: Exchange(structure))
+    mix = torch.ones(1, 1, device=x.device) if mix is None else mix
+    return exchange.local, torch.cat([mix, mix[:, :1]], 1), (*terms, exchange.sums(x, scale, row_scale))
+
+
+def degree_power(structure: Structure | Partitioned, power: float, self_loops: bool) -> Tensor:
     """(N,) degrees, floored at 1, to the given power."""
     return cached(structure, (power, self_loops), lambda: (structure.degree + self_loops).clamp(min=1) ** power)
 
 
-def unit_diagonal(structure: Structure, self_loops: bool) -> Tensor | None:
+def unit_diagonal(structure: Structure | Partitioned, self_loops: bool) -> Tensor | None:
     return cached(structure, "ones", lambda: torch.ones_like(structure.degree)) if self_loops else None

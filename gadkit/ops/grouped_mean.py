@@ -54,7 +54,7 @@ def _means(
     structure, x = structure_of(handle), packed(x)
     grouping = Grouping.of(structure, groups, num_groups, self_group)
     if hops == 1 and isinstance(structure, Adjacency) and runs_cpu_kernels(x):  # noqa: SIM102
-        if structure.num_entries >= _SORTED_FROM * len(x) * num_groups:
+        if not structure.is_mapped and structure.num_entries >= _SORTED_FROM * len(x) * num_groups:
             means, sizes = grouping.means(structure, x)
             return means.view(len(x), 1, num_groups, x.shape[1]), sizes.view(len(x), 1, num_groups)
     out = empty(x, len(x), hops, num_groups, x.shape[1])

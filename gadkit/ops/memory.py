@@ -59,7 +59,9 @@ def _lend(block: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     # The array dies with the last tensor that shares its memory.
     loan = block.numpy()
     weakref.finalize(loan, _spare.append, block)
-    return torch.empty(0, dtype=dtype).set_(torch.from_numpy(loan).untyped_storage(), 0, shape)
+    # Not the view itself, since autograd forbids changing a view that an op returned.
+    view = torch.from_numpy(loan).view(dtype).view(shape)
+    return view.new_empty(0).set_(view.untyped_storage(), 0, shape, view.stride())
 
 
 def _in_huge_pages(tensor: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from gadkit.graph import Relation
-from gadkit.graph.handles import structure_of
+from gadkit.graph.handles import linear_structure_of
 from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import packed
@@ -29,7 +29,7 @@ def neighbour_mean(relation: Relation, x: Tensor, self_loops: bool = False) -> T
 
 
 def _sum(handle: Tensor, x: Tensor, mean: bool, self_loops: bool, transposed: bool) -> Tensor:
-    structure = structure_of(handle)
+    structure = linear_structure_of(handle)
     scale = degree_power(structure, -1, self_loops) if mean else None
     structure = structure.transposed if transposed else structure
     if transposed and scale is not None:

@@ -29,7 +29,7 @@ def tiles_for(structure: Structure, x: Tensor) -> Bound | None:
     """
     if x.nbytes < TILED_FROM or x.shape[1] < _LEAST_WIDTH or not runs_cpu_kernels(x):
         return None
-    if not isinstance(structure, Adjacency):
+    if not isinstance(structure, Adjacency) or structure.is_mapped:
         return None
     return cached(structure, "tiles", lambda: _lay_out(structure, len(x)))
 

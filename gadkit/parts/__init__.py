@@ -2,6 +2,7 @@
 
 from gadkit.hooks import hookimpl
 from gadkit.ops.dense import dense as linear
+from gadkit.parts.batches import NeighbourBatches
 from gadkit.parts.dense import Dense
 from gadkit.parts.encoders import MLP, Activation, Classifier, RelationPool
 from gadkit.parts.filters import GCN, AppendDegrees, Chebyshev, NeighbourMean, Order, PolynomialFilter
@@ -25,6 +26,7 @@ __all__ = [
     "ExplicitEdges",
     "Focal",
     "MergeRelations",
+    "NeighbourBatches",
     "NeighbourMean",
     "Order",
     "PolynomialFilter",
@@ -40,7 +42,7 @@ __all__ = [
 @hookimpl
 def gadkit_samplers() -> dict[str, type]:
     targets = {"all": AllNodes, "shuffled": Shuffled, "balanced": Balanced}
-    return {**targets, "merge": MergeRelations, "explicit": ExplicitEdges, "cap": Cap}
+    return {**targets, "merge": MergeRelations, "explicit": ExplicitEdges, "cap": Cap, "neighbours": NeighbourBatches}
 
 
 @hookimpl

@@ -60,6 +60,8 @@ class NeighbourMean(Filter):
 class AppendDegrees(Filter):
     """Appends to h each relation's standardised ln(1 + degree), which means and attention cannot see."""
 
+    hops = 0
+
     centre: Tensor
     unit: Tensor
 

@@ -1,5 +1,6 @@
 """Samplers that choose once per graph which neighbours nodes see."""
 
+from gadkit import ops
 from gadkit.graph import union
 from gadkit.graph.relation import EXPLICIT_NEIGHBOURS
 from gadkit.hooks import Count, Sampler, State
@@ -7,6 +8,7 @@ from gadkit.hooks import Count, Sampler, State
 
 class FixedNeighbours(Sampler):
     chooses = "neighbours"
+    extra_hops = 0
 
     @property
     def fixed(self) -> bool:
@@ -37,9 +39,13 @@ class ExplicitEdges(FixedNeighbours):
 class Cap(FixedNeighbours):
     """At most `limit` random neighbours per node and relation."""
 
+    extra_hops = 2
+
     def __init__(self, limit: Count = 64) -> None:
         super().__init__()
         self.limit = limit
 
     def run(self, state: State) -> None:
-        state.relations = {name: relation.capped(self.limit, state.seed) for name, relation in state.relations.items()}
+        state.relations = {
+            name: ops.sample_neighbours(relation, self.limit, state.seed) for name, relation in state.relations.items()
+        }

@@ -76,11 +76,11 @@ def unseen_nodes(make: Maker) -> None:
 
 
 def any_subset(make: Maker) -> None:
-    """A node's score does not depend on which other nodes are scored with it."""
+    """A node's score does not depend on which other nodes are scored with it, nor on any beyond its declared hops."""
     graph = _graph()
     model, nodes = make().fit(graph), torch.tensor([250, 3, 41])
-    whole, alone = model.score(graph), model.score_prepared(model.prepare(graph), nodes.to(model.device)).cpu()
-    gap = float((whole[nodes] - alone).abs().max())
+    whole, on_all = model.score(graph), model.score_prepared(model.prepare(graph), nodes)
+    gap = float((whole[nodes] - torch.stack([on_all, model.score(graph, nodes=nodes)])).abs().max())
     _require(gap <= 1e-3 * float(whole.std()), f"Scoring three nodes alone changed their scores by up to {gap:.3g}.")
 
 

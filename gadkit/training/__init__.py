@@ -1,10 +1,13 @@
 """Detectors, recipes, the training loop, metrics and the model file."""
 
-from gadkit.training.base import Detector, Presets
+from gadkit.training.base import Detector
 from gadkit.training.catalogue import detector, load_detector
+from gadkit.training.checkpoint import checkpoints
+from gadkit.training.configured import Presets
 from gadkit.training.loop import TrainingSettings
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import tensors_under
+from gadkit.training.nodes import exact_fields
 from gadkit.training.recipe import Recipe, Use
 from gadkit.training.recipe_detector import RecipeDetector
 from gadkit.training.schema import Schema
@@ -18,7 +21,9 @@ __all__ = [
     "TrainingSettings",
     "Use",
     "Validation",
+    "checkpoints",
     "detector",
+    "exact_fields",
     "load_detector",
     "tensors_under",
 ]

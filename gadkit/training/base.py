@@ -1,27 +1,32 @@
-"""What every detector shares: settings, the rules on labels, calibration, the threshold and the model file."""
+"""What every detector shares: the rules on labels, calibration, the threshold and the model file."""
 
-import inspect
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
-from gadkit.errors import InputError, NotFittedError, unknown_name
+from gadkit import ranks
+from gadkit.errors import InputError, NotFittedError
 from gadkit.graph import Graph, Split
-from gadkit.hooks import Between, Count
-from gadkit.hooks.settings import checked, resolve
-from gadkit.ops.backend import usable_device
+from gadkit.graph.arrays import ArrayLike
+from gadkit.hooks import Count
+from gadkit.hooks.settings import checked
+from gadkit.ops import ReceptiveField
 from gadkit.ops.memory import release_spare_memory
 from gadkit.training import metrics
+from gadkit.training.configured import Configured
 from gadkit.training.decision import Calibration, budget_threshold
+from gadkit.training.fingerprints import outline
 from gadkit.training.held_out import remember, without_labels_of
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import tensors_under, write_model
+from gadkit.training.nodes import rows_meant
+from gadkit.training.randomness import seeded
 from gadkit.training.schema import Schema
 
 if TYPE_CHECKING:
@@ -29,21 +34,12 @@ if TYPE_CHECKING:
 
 # The share of nodes that is flagged when neither labels nor a budget say otherwise.
 DEFAULT_ALERT_SHARE = 0.05
-Presets = Mapping[str, Mapping[str, Any]]
-Seed = Annotated[int, Between(0, 2**31 - 1, "from 0 to 2147483647")]
 
 
-@dataclass(frozen=True)
-class NoSettings:
-    pass
-
-
-class Detector:
+class Detector(Configured):
     """Made by `gadkit.detector`. A subclass gives `Settings`, `learn`, `raw_scores`, `export` and `restore`."""
 
     kind: ClassVar[str] = "detector"
-    Settings: ClassVar[Any] = NoSettings
-    presets: ClassVar[Presets] = {}
     # Settings under which a fit takes a moment, for conformance checks and warm-up runs.
     brief: ClassVar[Mapping[str, Any]] = {}
 
@@ -59,62 +55,6 @@ class Detector:
     # The split that `fit` used. A model file does not keep it.
     split_: Split | None = None
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        seed: int = 0,
-        device: torch.device | str = "cpu",
-        preset: str | None = None,
-        progress: bool = True,
-        **settings: Any,
-    ) -> None:
-        if preset is not None and preset not in self.presets:
-            raise unknown_name(f"preset of {name}:", preset, self.presets)
-        self.name, self.preset, self.progress = name, preset, progress
-        self.seed: int = checked(seed, Seed, "The seed")
-        self.device = usable_device(device)
-        self._given = settings
-        self.configure({**(self.presets[preset] if preset else {}), **settings})
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """As in scikit-learn, so that `clone`, parameter grids and Optuna work."""
-        return self.all_settings() | self._arguments()
-
-    def set_params(self, **settings: Any) -> Self:
-        """Change settings, and forget what was learned."""
-        changed = self.copy(**settings)
-        vars(self).clear()
-        vars(self).update(vars(changed))
-        return self
-
-    def copy(self, **settings: Any) -> Self:
-        """An unfitted detector with these settings changed."""
-        return type(self)(self.name, **self._arguments() | settings)
-
-    def __sklearn_clone__(self) -> Self:
-        return self.copy()
-
-    def _arguments(self) -> dict[str, Any]:
-        return {
-            "seed": self.seed,
-            "device": self.device,
-            "preset": self.preset,
-            "progress": self.progress,
-            **self._given,
-        }
-
-    def configure(self, settings: dict[str, Any]) -> None:
-        declared = vars(self.Settings)
-        own = {name for name in declared if not name.startswith("_") and not callable(getattr(self.Settings, name))}
-        if "__dataclass_fields__" not in declared or own - inspect.get_annotations(self.Settings).keys():
-            raise InputError(f"The Settings of {self.name} need @dataclass(frozen=True), and a type for each setting.")
-        self.settings = self.Settings(**resolve(self.Settings, settings, self.name))
-
-    def all_settings(self) -> dict[str, Any]:
-        """Every setting, defaults included, as `gadkit.detector` takes them."""
-        return asdict(self.settings)
-
     @property
     def supervised(self) -> bool | None:
         """Whether training needs labels or ignores them. None if it uses them whenever the graph has any."""
@@ -129,6 +69,20 @@ class Detector:
     def hops(self) -> float:
         """How far along edges the fitted model looks; `math.inf` for the whole graph."""
         return math.inf
+
+    @property
+    def batched(self) -> bool:
+        """Whether it works in mini-batches, and leaves the graph where it is."""
+        return False
+
+    def require_runnable(self) -> None:
+        """Refuses to start on several ranks if it cannot run there."""
+        if ranks.current() is not None:
+            raise InputError(f"{self.name} runs in one process only. Start it without torchrun.")
+
+    def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ReceptiveField] | None:
+        """Receptive fields that give consecutive runs of `nodes` their scores, or None if it takes the whole graph."""
+        return None
 
     def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
         """Train afresh on a graph that has training labels only, or none, and return the number of rounds kept.
@@ -159,13 +113,18 @@ class Detector:
             raise InputError(f"fit takes a Graph and a Split, got {type(graph).__name__} and {type(split).__name__}.")
         with self._all_or_nothing():
             self.schema_ = Schema.of(graph)
-            weights = {name: relation.weights for name, relation in graph.relations.items() if relation.num_entries}
-            self.weight_units_ = {name: float(each.median()) for name, each in weights.items() if each is not None}
-            graph = self._aligned(graph)
+            self.require_runnable()
+            weighted = {name: each for name, each in graph.relations.items() if each.weights is not None}
+            self.weight_units_ = {
+                name: each.adjacency.median_weight() for name, each in weighted.items() if each.num_entries
+            }
+            graph = self._placed(self._aligned(graph))
             self.split_ = split = split or Split.stratified(graph.labels, seed=self.seed)
             split.check(graph.num_nodes)
             self._split_nodes = graph.num_nodes
-            train, val = (nodes.to(self.device) for nodes in (split.train, split.val))
+            if (together := ranks.current()) is not None:
+                together.require_same("data, split or settings", outline(self, graph, split))
+            train, val = (nodes.to(graph.device) for nodes in (split.train, split.val))
             train, val = train[graph.labels[train] >= 0], val[graph.labels[val] >= 0]
             supervised = len(train) > 0 if self.supervised is None else self.supervised
             if supervised:
@@ -188,7 +147,8 @@ class Detector:
         self._require_fitted()
         if self.calibration_ is None:
             raise InputError(f"refit trains on all labels, but {self.name} was trained without any. Use fit.")
-        graph = self._aligned(graph)
+        self.require_runnable()
+        graph = self._placed(self._aligned(graph))
         _require_both_classes(graph.labels, "training")
         with self._all_or_nothing(), self._seeded():
             self.learn(graph, None, self.rounds_)
@@ -210,17 +170,34 @@ class Detector:
                 self.threshold_ = budget_threshold(self.score(graph), top)
         return self
 
-    def score(self, graph: Graph, *, use_all_labels: bool = False) -> Tensor:
+    def score(self, graph: Graph, *, nodes: ArrayLike | None = None, use_all_labels: bool = False) -> Tensor:
         """(N,) float64 in node order; higher is more anomalous. A supervised model's are probabilities.
 
-        A model that reads neighbours' labels ignores those of its validation and test nodes, unless `use_all_labels`.
+        With `nodes` (row numbers, a mask or ids), only their scores, from only the part of the graph that they depend
+        on. A model that reads neighbours' labels ignores those of its validation and test nodes, unless
+        `use_all_labels`.
         """
-        prepared = self.prepare(graph, use_all_labels)
-        return self.score_prepared(prepared, torch.arange(graph.num_nodes, device=self.device)).to(graph.device)
+        self._require_fitted()
+        self.schema_.require_graph(graph)
+        self.require_runnable()
+        rows = torch.arange(graph.num_nodes, device=graph.device) if nodes is None else rows_meant(graph, nodes)
 
-    def predict(self, graph: Graph, *, use_all_labels: bool = False) -> Tensor:
-        """(N,) int64: 1 for the flagged nodes, else 0."""
-        return (self.score(graph, use_all_labels=use_all_labels) > self.threshold_).long()
+        def in_fields(rows: Tensor) -> Tensor:
+            fields = self.fields(graph, rows) or ()
+            with ranks.alone():
+                return torch.cat([self._score_field(graph, field, use_all_labels) for field in fields])
+
+        if not len(rows):
+            return rows.double()
+        with _tidying():
+            if (nodes is None and not self.batched) or self.fields(graph, rows) is None:
+                return self.score_prepared(self.prepare(graph, use_all_labels), rows)
+            together = ranks.current()
+            return in_fields(rows) if together is None else together.shared_out(rows, in_fields)
+
+    def predict(self, graph: Graph, *, nodes: ArrayLike | None = None, use_all_labels: bool = False) -> Tensor:
+        """(N,) int64, or one per node in `nodes`: 1 for the flagged, else 0."""
+        return (self.score(graph, nodes=nodes, use_all_labels=use_all_labels) > self.threshold_).long()
 
     def evaluate(self, graph: Graph, split: Split | None = None, scores: Tensor | None = None) -> dict[str, Any]:
         """AUROC, AUPRC, recall at K and `predict`'s macro-F1 for `val` and `test`; None where a class is absent."""
@@ -267,29 +244,41 @@ class Detector:
         return self
 
     def prepare(self, graph: Graph, use_all_labels: bool = False) -> Graph:
-        """The graph as the model sees it: aligned, on its device, and with only the labels that it may read."""
+        """The graph as the model sees it: aligned, and with only the labels that it may read."""
         self._require_fitted()
         graph = self._aligned(graph)
         if not self.reads_labels:
             return graph.with_labels(None)
         return graph if use_all_labels else without_labels_of(graph, self.held_out_)
 
-    def score_prepared(self, graph: Graph, nodes: Tensor) -> Tensor:
-        raw = self._finite_scores(graph, nodes)
+    def score_prepared(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
+        raw = self._finite_scores(graph, nodes, ids_of)
         return raw if self.calibration_ is None else self.calibration_(raw)
+
+    def _score_field(self, whole: Graph, field: ReceptiveField, use_all_labels: bool) -> Tensor:
+        graph = self.prepare(field.graph, use_all_labels=True)
+        if self.reads_labels and not use_all_labels:
+            graph = without_labels_of(graph, self.held_out_, whole, field.nodes)
+        return self.score_prepared(graph, field.targets, lambda rows: whole.ids_of(field.nodes[rows]))
 
     def _aligned(self, graph: Graph) -> Graph:
         graph, units = self.schema_.align(graph), self.weight_units_
         relations = {name: relation.in_units(units.get(name, 1)) for name, relation in graph.relations.items()}
-        return graph.with_relations(relations).to(self.device)
+        return graph.with_relations(relations)
 
-    def _finite_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
+    def _placed(self, graph: Graph) -> Graph:
+        """Where `learn` and `raw_scores` take it. Of a graph in parts, only those go to the device."""
+        return graph if self.batched else graph.to("cpu" if ranks.current() else self.device)
+
+    def _finite_scores(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
+        placed = self._placed(graph)
         with self._seeded(), torch.no_grad():
-            raw = torch.as_tensor(self.raw_scores(graph, nodes), dtype=torch.float64, device=nodes.device)
+            raw = self.raw_scores(placed, nodes.to(placed.device))
+        raw = torch.as_tensor(raw, dtype=torch.float64, device=nodes.device)
         if raw.shape != nodes.shape:
             raise InputError(f"{self.name} gave scores of shape {tuple(raw.shape)} for {len(nodes)} nodes.")
         if not raw.isfinite().all():
-            node = graph.ids_of(nodes[~raw.isfinite()][:1])[0]
+            node = (ids_of or graph.ids_of)(nodes[~raw.isfinite()][:1])[0]
             raise InputError(f"The score of node {node} is not finite. Scale the features, or lower learning_rate.")
         return raw
 
@@ -311,7 +300,7 @@ class Detector:
         if validation is None or top is not None:
             known = visible.labels[visible.labels >= 0]
             share = float(known.double().mean()) if supervised else DEFAULT_ALERT_SHARE
-            scores = self.score_prepared(scored, torch.arange(visible.num_nodes, device=self.device))
+            scores = self.score_prepared(scored, torch.arange(visible.num_nodes, device=visible.device))
             self.threshold_ = budget_threshold(scores, top or max(1, round(share * visible.num_nodes)))
 
     def _require_fitted(self) -> None:
@@ -320,28 +309,28 @@ class Detector:
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
-        """Seeds torch, and gives the caller's random state back afterwards."""
-        gpus = [self.device.index] if self.device.type == "cuda" else []
-        with torch.random.fork_rng(gpus), torch.enable_grad():
-            for generator in (torch.default_generator, *(torch.cuda.default_generators[index] for index in gpus)):
-                generator.manual_seed(self.seed)
+        with seeded(self.seed, self.device), torch.enable_grad():
             yield
-        release_spare_memory()
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         """A failed or interrupted fit leaves the earlier model, and not a mixture of two."""
         before = dict(vars(self))
         try:
-            yield
+            with _tidying():
+                yield
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
             raise
 
-    def __repr__(self) -> str:
-        settings = "".join(f", {name}={value!r}" for name, value in self.all_settings().items())
-        return f"gadkit.detector({self.name!r}, seed={self.seed}{settings})"
+
+@contextmanager
+def _tidying() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        release_spare_memory()
 
 
 def _require_both_classes(labels: Tensor, role: str) -> None:

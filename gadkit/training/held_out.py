@@ -5,13 +5,18 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Graph
+from gadkit.graph.graph import ID_BYTES
+from gadkit.graph.mapped import spans
 
 _CHARACTERS_AT_ONCE = 1 << 22
 
 
 def id_hashes(graph: Graph, nodes: Tensor) -> Tensor:
     """(n,) int64. Model files hold these, so the function must never change."""
-    ids = graph.ids_of(nodes)
+    return torch.cat([nodes[:0].cpu(), *(_hashes(graph.ids_of(nodes[run])) for run in spans(len(nodes), ID_BYTES))])
+
+
+def _hashes(ids: np.ndarray) -> Tensor:
     length = int(np.strings.str_len(ids).max(initial=1))
     positions = np.arange(1, length + 1, dtype=np.uint64) << np.uint64(32)
     hashes = []
@@ -30,7 +35,7 @@ def _mix(words: np.ndarray) -> np.ndarray:
 
 def remember(graph: Graph, nodes: Tensor) -> Tensor:
     """By id and, in case the same graph comes back with ids added or dropped, by row."""
-    return torch.cat([id_hashes(graph, nodes), _row_hashes(graph, nodes, graph.ids is None)]).unique()
+    return torch.cat([id_hashes(graph, nodes), _row_hashes(graph, nodes, not graph.has_ids)]).unique()
 
 
 def _row_hashes(graph: Graph, nodes: Tensor, without_ids: bool) -> Tensor:
@@ -38,8 +43,12 @@ def _row_hashes(graph: Graph, nodes: Tensor, without_ids: bool) -> Tensor:
     return torch.from_numpy(_mix(salt + nodes.cpu().numpy().astype(np.uint64)).view(np.int64))
 
 
-def without_labels_of(graph: Graph, held_out: Tensor) -> Graph:
+def without_labels_of(graph: Graph, held_out: Tensor, whole: Graph | None = None, rows: Tensor | None = None) -> Graph:
+    """`graph` may consist of these `rows` of a `whole` one. `held_out` is sorted."""
     labelled = (graph.labels >= 0).nonzero()[:, 0]
-    hashes = torch.stack([id_hashes(graph, labelled), _row_hashes(graph, labelled, graph.ids is not None)])
-    hidden = labelled[torch.isin(hashes, held_out).any(0).to(graph.device)]
-    return graph.with_labels(graph.labels.index_fill(0, hidden, -1))
+    if not len(held_out):
+        return graph.with_labels(graph.labels)
+    whole, nodes = whole or graph, labelled if rows is None else rows[labelled]
+    hashes = torch.stack([id_hashes(whole, nodes), _row_hashes(whole, nodes, whole.has_ids)])
+    found = held_out[torch.searchsorted(held_out, hashes).clamp_(max=len(held_out) - 1)] == hashes
+    return graph.with_labels(graph.labels.index_fill(0, labelled[found.any(0).to(graph.device)], -1))

@@ -2,16 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from gadkit.errors import InputError
-from gadkit.hooks import Count, NonNegative, Part, Positive, State
+from gadkit.hooks import Count, NonNegative, Part, Positive
 from gadkit.parts import Scaling
 from gadkit.progress import progress_bar
+from gadkit.training.checkpoint import Checkpoint
 from gadkit.training.metrics import Metric, Validation
+from gadkit.training.model_file import tensors_under
 from gadkit.training.network import Network
 from gadkit.training.optimiser import Adam
+from gadkit.training.passes import Passes
+from gadkit.training.randomness import generators
 
 
 @dataclass(frozen=True)
@@ -28,60 +34,107 @@ class TrainingSettings:
     scaling: Scaling = "robust"
 
 
+@dataclass
+class _Progress:
+    done: int = 0
+    stopped: bool = False
+    best_metric: float = -math.inf
+    best_epochs: int = 0
+
+
 def train(
-    network: Network,
-    prepared: State,
+    passes: Passes,
     validation: Validation | None,
     settings: TrainingSettings,
     epochs: int,
-    progress: bool = False,
+    checkpoint: Checkpoint,
+    show_progress: bool = False,
 ) -> int:
     """Leaves the network at its best validated epoch, or its last, and returns how many epochs that took."""
-    optimiser = optimiser_for(network, settings)
-    schedule = network.recipe.schedule or (lambda epoch: 1.0)
-    best_metric, best_epochs, best_weights = -math.inf, 0, None
-    with progress_bar("Training", epochs, progress) as advance:
-        for done in range(1, epochs + 1):
-            optimiser.learning_rate = settings.learning_rate * schedule(done - 1)
-            loss = train_epoch(network, prepared, optimiser, done - 1)
+    network, run = passes.network, _Run(passes, optimiser_for(passes.network, settings))
+    if saved := checkpoint.read():
+        run.restore(saved)
+    progress, schedule = run.progress, network.recipe.schedule or (lambda epoch: 1.0)
+    with progress_bar("Training", epochs - progress.done, show_progress) as advance:
+        while progress.done < epochs and not progress.stopped:
+            run.optimiser.learning_rate = settings.learning_rate * schedule(progress.done)
+            loss = train_epoch(passes, run.optimiser, progress.done)
+            done = progress.done = progress.done + 1
             if not math.isfinite(loss):
-                if best_weights is not None:
-                    break
-                raise InputError(f"The loss became {loss} in epoch {done}. Lower learning_rate, or scale the features.")
-            if validation is None:
-                best_epochs = done
-                advance(f"loss {loss:.4g}")
-                continue
-            if done % settings.validate_every == 0 or done == epochs:
+                if not run.best_weights:
+                    raise InputError(
+                        f"The loss became {loss} in epoch {done}. Lower learning_rate, or scale the features."
+                    )
+                progress.stopped = True
+            elif validation is None:
+                progress.best_epochs = done
+            elif done % settings.validate_every == 0 or done == epochs:
                 with torch.no_grad():
-                    metric = validation.measure(network.scores(prepared, validation.nodes), settings.select_by)
-                if metric > best_metric:
-                    best_metric, best_epochs = metric, done
-                    best_weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-                elif done - best_epochs >= (settings.patience or math.inf):
-                    break
-            advance(f"loss {loss:.4g}, best validation {settings.select_by} {max(best_metric, 0):.4f}")
-    if best_weights is not None:
-        network.load_state_dict(best_weights)
+                    run.judge(
+                        validation.measure(passes.scores(validation.nodes), settings.select_by), settings.patience
+                    )
+            best = f", best validation {settings.select_by} {max(progress.best_metric, 0):.4f}" if validation else ""
+            advance(f"loss {loss:.4g}{best}")
+            checkpoint.write(run.tensors, final=progress.stopped or done == epochs)
+    if run.best_weights:
+        network.load_state_dict(run.best_weights)
     if any(type(part).finish is not Part.finish for part in network.slots.values()):
         with torch.no_grad():
-            network.outputs(prepared, finish=True)
-    return best_epochs
+            passes.finish()
+    return progress.best_epochs
 
 
-def train_epoch(network: Network, prepared: State, optimiser: Adam, epoch: int) -> float:
-    """Returns the mean loss of the epoch's steps."""
-    network.train()
+def train_epoch(passes: Passes, optimiser: Adam, epoch: int) -> float:
+    """Returns the mean loss of the epoch's steps, which is the same on every rank."""
+    passes.network.train()
     losses = []
-    for targets in network.batches(prepared):
-        loss = network.objective(prepared, targets)
+    for loss in passes.losses(epoch):
         loss.backward()
         optimiser.step()
         losses.append(loss.detach())
-    for part in network.slots.values():
-        part.end_epoch(epoch)
-    return float(torch.stack(losses).mean())
+    passes.end_epoch(epoch)
+    mean = torch.stack(losses).mean()
+    return float(mean if passes.ranks is None else passes.ranks.gather(mean[None], [1] * passes.ranks.size).mean())
 
 
 def optimiser_for(network: Network, settings: TrainingSettings) -> Adam:
     return Adam(network.parameters(), settings.learning_rate, settings.weight_decay)
+
+
+class _Run:
+    """All that the rest of a training depends on."""
+
+    def __init__(self, passes: Passes, optimiser: Adam) -> None:
+        self.network, self.optimiser, self.generators = passes.network, optimiser, generators(passes.device)
+        self.progress, self.best_weights = _Progress(), dict[str, Tensor]()
+
+    def judge(self, metric: float, patience: int | None) -> None:
+        progress = self.progress
+        if metric > progress.best_metric:
+            progress.best_metric, progress.best_epochs = metric, progress.done
+            self.best_weights = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        progress.stopped = progress.done - progress.best_epochs >= (patience or math.inf)
+
+    def tensors(self) -> dict[str, Tensor]:
+        groups: dict[str, dict[Any, Tensor]] = {
+            "network": self.network.state_dict(),
+            "best": self.best_weights,
+            "adam": dict(enumerate(self.optimiser.moments)),
+            "random": dict(enumerate(generator.get_state() for generator in self.generators)),
+        }
+        numbers = {name: torch.tensor(value, dtype=torch.float64) for name, value in vars(self.progress).items()}
+        return numbers | {f"{group}.{name}": each for group, some in groups.items() for name, each in some.items()}
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        self.progress = _Progress(**{name: type(value)(saved[name]) for name, value in vars(self.progress).items()})
+        # For what parts derive from the number of the epoch. Their buffers are overwritten next.
+        for epoch in range(self.progress.done):
+            for part in self.network.slots.values():
+                part.end_epoch(epoch)
+        self.network.load_state_dict(tensors_under("network.", saved))
+        self.network.all_started()
+        self.best_weights = tensors_under("best.", saved)
+        for number, moment in enumerate(self.optimiser.moments):
+            moment.copy_(saved[f"adam.{number}"])
+        for number, generator in enumerate(self.generators):
+            generator.set_state(saved[f"random.{number}"].clone())

@@ -1,6 +1,8 @@
 """A recipe's parts as one module, and the passes through them."""
 
+import math
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import cast
 
 import torch
@@ -8,13 +10,13 @@ from torch import Tensor, nn
 
 from gadkit.errors import InputError
 from gadkit.graph import Graph
-from gadkit.hooks import Loss, Part, Sampler, State
+from gadkit.hooks import BatchSampler, Filter, Loss, Part, Sampler, State
 from gadkit.training.recipe import Recipe
 from gadkit.training.rehearsal import check_declarations, rehearse
 from gadkit.training.schema import Schema
 
 # Parts that see only the targets score this many at a time, which bounds their memory.
-_SCORING_BATCH = 8192
+SCORING_BATCH = 8192
 
 
 class Network(nn.Module):
@@ -36,6 +38,10 @@ class Network(nn.Module):
         return cast(Sampler, self.slots["sampler"])
 
     @property
+    def batch_sampler(self) -> BatchSampler | None:
+        return cast(BatchSampler | None, self.slots.get("batches"))
+
+    @property
     def supervised(self) -> bool:
         return any(part.supervised for part in self.slots.values())
 
@@ -47,22 +53,59 @@ class Network(nn.Module):
     def hops(self) -> float:
         return sum(self.slots[slot].hops for slot in self.order)
 
+    @property
+    def batch_hops(self) -> int:
+        """A filter that adds no hop may still read a node's own list."""
+        return int(max(self.hops, any(isinstance(part, Filter) for part in self.slots.values())))
+
+    @property
+    def exact_hops(self) -> float:
+        """How far a receptive field must reach to give the whole graph's scores."""
+        parts, hops = [self.slots[slot] for slot in self.order], self.hops
+        for at, part in enumerate(parts):
+            if isinstance(part, Sampler):
+                later = (each for each in parts[at:] if isinstance(each, Filter) and each.hops)
+                if math.isinf(part.extra_hops) or any(each.reads_degrees and not each.rowwise for each in later):
+                    hops += part.extra_hops
+        return hops if math.isinf(hops) else max(hops, self.batch_hops)
+
     def build(self, schema: Schema, seed: int) -> None:
-        self._first_varying = rehearse(self.recipe, self.slots, self.order, schema, seed)
+        self._first_varying, self.reads_sides = rehearse(self.recipe, self.slots, self.order, schema, seed)
         on_all_nodes = [at for at, slot in enumerate(self.order, 1) if self.slots[slot].needs_all_nodes]
         self._first_narrow = max([self._first_varying, *on_all_nodes])
         self._for_targets_only = {at for at in range(len(self.order)) if self._only_targets_read_after(at)}
 
     def prepare(self, graph: Graph, schema: Schema, seed: int, for_training: bool = False) -> State:
         """The state after the leading fixed parts, from which every pass over this graph starts."""
-        state = State.of(graph, schema.category_counts, seed)
+        state = self.prepare_state(State.of(graph, schema.category_counts, seed), for_training)
+        if for_training:
+            self.sampler.start(state)
+        return state
+
+    def prepare_state(self, state: State, for_training: bool) -> State:
         self._unstarted = set(self.slots) if for_training else set()
         self.eval()
         self._run(range(self._first_varying), state)
         state.base_relations = state.relations
-        if for_training:
-            self.sampler.start(state)
         return state
+
+    def start_before_first_hop(self, state: State) -> list[Part]:
+        """Starts the leading fixed parts that read no neighbour's values. Returns the others."""
+        self._unstarted = set(self.order)
+        self.eval()
+        self._run(takewhile(lambda at: not self.slots[self.order[at]].hops, range(self._first_varying)), state)
+        return [self.slots[slot] for slot in self._unstarted]
+
+    def start_the_rest(self, state: State, targets: Tensor) -> None:
+        self._run(range(self._first_varying), state)
+        state.base_relations = state.relations
+        state = state.for_targets(targets)
+        self._run(range(self._first_varying, self._first_narrow), state)
+        self._run(range(self._first_narrow, len(self.order)), state.narrowed())
+
+    def all_started(self) -> None:
+        """For a network whose statistics were loaded."""
+        self._unstarted = set()
 
     def batches(self, prepared: State) -> Iterator[Tensor]:
         """One epoch's targets."""
@@ -87,18 +130,19 @@ class Network(nn.Module):
         state = self._scoring_state(prepared, nodes)
         self._run(range(self._first_varying, self._first_narrow), state)
         scores = []
-        for first in range(0, len(nodes), _SCORING_BATCH):
-            narrow = state.narrowed(slice(first, first + _SCORING_BATCH))
+        for first in range(0, len(nodes), SCORING_BATCH):
+            narrow = state.narrowed(slice(first, first + SCORING_BATCH))
             self._run(range(self._first_narrow, len(self.order)), narrow)
             scores.append(cast(Loss, self.slots["loss"]).score(narrow))
         return torch.cat(scores)
 
-    def outputs(self, prepared: State, finish: bool = False) -> State:
-        """The state after a scoring pass with every node as a target."""
-        state = self._scoring_state(prepared, prepared.targets)
+    def outputs(self, prepared: State, finish: bool = False, targets: Tensor | None = None) -> State:
+        """The state after a scoring pass with these targets, or every node."""
+        state = self._scoring_state(prepared, prepared.targets if targets is None else targets)
         for at in range(self._first_varying, len(self.order)):
+            state = state.narrowed() if targets is not None and at == self._first_narrow else state
             if finish:
-                self.slots[self.order[at]].finish(state)
+                self.slots[self.order[at]].finish(state.whole())
             self._run([at], state)
         return state
 
@@ -118,12 +162,12 @@ class Network(nn.Module):
             if slot in self._unstarted:
                 self._unstarted.remove(slot)
                 with torch.no_grad():
-                    part.start(state)
+                    part.start(state.whole())
             few = len(state.targets) < state.num_nodes
             state.needed = state.targets if few and at in self._for_targets_only else None
             part.run(state)
             if isinstance(part, Loss) and self.training:
-                losses.append(self.recipe.weights.get(slot, 1.0) * part(state))
+                losses.append(self.recipe.weights.get(slot, 1.0) * part(state.whole()))
         return losses
 
     def _only_targets_read_after(self, at: int) -> bool:

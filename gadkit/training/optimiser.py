@@ -23,6 +23,10 @@ class Adam:
         if not self.states:
             raise InputError("The recipe has no parameters to train.")
 
+    @property
+    def moments(self) -> list[Tensor]:
+        return [tensor for state in self.states for tensor in state[1:]]
+
     @torch.no_grad()
     def step(self) -> None:
         """Applies the gradients, and clears them."""

@@ -33,6 +33,7 @@ class Recipe:
     """
     Attributes:
         slots: the parts by slot name. `sampler` chooses each step's targets, and `loss` gives the score.
+            `batches`, if there is one, cuts the graph into mini-batches.
         order: the slots as they run. One that recurs shares its weights. Losses that are not listed run last.
         weights: the weight of each loss's slot; 1 where absent.
         schedule: the factor on the learning rate in an epoch, counted from 0.
@@ -49,7 +50,8 @@ class Recipe:
     def with_choices(self, choices: Mapping[str, Any]) -> "Recipe":
         """With the user's parts. A choice is a part's name, or a mapping with any of `name`, `weight` and settings."""
         recipe = replace(self, slots={"sampler": Use("sampler", "all"), **self.slots})
-        for slot, choice in choices.items():
+        # `sampler` may name the part that `batches` then sets.
+        for slot, choice in sorted(choices.items(), key=lambda item: item[0] == "batches"):
             if slot != "extra_losses":
                 recipe = recipe._with_choice(slot, _as_mapping(slot, choice))
         extra = choices.get("extra_losses") or []
@@ -58,8 +60,11 @@ class Recipe:
         return replace(recipe, slots={slot: use.resolved() for slot, use in recipe.slots.items()})
 
     def _with_choice(self, slot: str, choice: dict[str, Any]) -> "Recipe":
-        if slot == "sampler" and "name" in choice and Use("sampler", choice["name"]).factory.chooses == "neighbours":
-            slot = "neighbours"
+        if slot == "sampler" and "name" in choice:
+            chooses = Use("sampler", choice["name"]).factory.chooses
+            slot = chooses if chooses in ("neighbours", "batches") else slot
+        if slot == "batches":
+            return self._with_part(slot, "sampler", choice if slot in self.slots else {"name": "neighbours"} | choice)
         if slot in self.slots:
             return self._with_part(slot, self.slots[slot].kind, choice)
         if slot != "neighbours":

@@ -1,19 +1,29 @@
 """The usual kind of detector: a recipe of parts, trained by the one loop."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from gadkit import ranks
 from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph
+from gadkit.graph.mapped import digest_of
 from gadkit.hooks import State
+from gadkit.ops import ReceptiveField
 from gadkit.training.base import Detector
+from gadkit.training.checkpoint import Checkpoint
+from gadkit.training.fingerprints import detector_fingerprint, graph_fingerprint
 from gadkit.training.loop import TrainingSettings, train
 from gadkit.training.metrics import Validation
 from gadkit.training.network import Network
+from gadkit.training.nodes import exact_fields
+from gadkit.training.passes import Whole, passes_for
+from gadkit.training.passes.batched import scoring_fields
+from gadkit.training.passes.trial import obstacle
 from gadkit.training.recipe import Recipe, Use
 from gadkit.training.schema import Schema
 
@@ -26,12 +36,14 @@ class RecipeDetector(Detector):
     """A subclass gives `Settings`, derived from `TrainingSettings`, and `recipe`.
 
     Users may also name a slot as a setting: `filter="chebyshev"`, `filter={"name": "chebyshev", "order": 3}`, or
-    `filter.order=3`. Every recipe also takes `sampler`, `neighbours` and `extra_losses`.
+    `filter.order=3`. Every recipe also takes `sampler`, `neighbours`, `batches` and `extra_losses`.
     """
 
     Settings: ClassVar[Any] = TrainingSettings
     brief: ClassVar[Mapping[str, Any]] = {"epochs": 3}
     network_: Network
+    # The schema for which partitioning has been tried.
+    _partitionable: Schema | None = None
 
     def recipe(self, schema: Schema) -> Recipe:
         raise NotImplementedError
@@ -39,7 +51,7 @@ class RecipeDetector(Detector):
     def configure(self, settings: dict[str, Any]) -> None:
         own = {field.name for field in fields(self.Settings)}
         super().configure({name: value for name, value in settings.items() if name in own})
-        slots = {*self.recipe(_ANY_SCHEMA).slots, "sampler", "neighbours", "extra_losses"}
+        slots = {*self.recipe(_ANY_SCHEMA).slots, "sampler", "neighbours", "batches", "extra_losses"}
         self.choices: dict[str, Any] = {}
         # Sorted, so that a slot's part comes before its dotted settings.
         for name in sorted(settings.keys() - own):
@@ -49,7 +61,8 @@ class RecipeDetector(Detector):
             chosen = self.choices.get(slot, {})
             chosen = chosen if isinstance(chosen, dict) else {"name": chosen}
             self.choices[slot] = chosen | {key: settings[name]} if key else settings[name]
-        self._supervised = self.unbuilt_network(_ANY_SCHEMA).supervised
+        network = self.unbuilt_network(_ANY_SCHEMA)
+        self._supervised, self._batched = network.supervised, network.batch_sampler is not None
         for name in () if self._supervised else _SELECTION_SETTINGS:
             usual = [getattr(self.Settings, name), *(preset.get(name) for preset in self.presets.values())]
             if getattr(self.settings, name) not in usual:
@@ -79,20 +92,50 @@ class RecipeDetector(Detector):
     def hops(self) -> float:
         return self.network_.hops
 
+    @property
+    def batched(self) -> bool:
+        return self._batched
+
+    def require_runnable(self) -> None:
+        schema, together = getattr(self, "schema_", _ANY_SCHEMA), ranks.current()
+        if together is None or self.batched or self._partitionable is schema:
+            return
+        network = self.unbuilt_network(schema)
+        if reason := obstacle(network, schema, together):
+            batches = "" if math.isinf(network.hops) else ", or in mini-batches with --set sampler=neighbours"
+            raise InputError(f"{self.name} cannot run partitioned. {reason} Run it in one process{batches}.")
+        self._partitionable = schema
+
+    def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ReceptiveField] | None:
+        if self.batched:
+            return scoring_fields(self.network_, graph, nodes, self.seed)
+        return exact_fields(graph, nodes, self.network_.exact_hops, self.network_.reads_sides)
+
     def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
+        epochs, random_state = rounds or self.settings.epochs, torch.get_rng_state()
         self._adopt(self.unbuilt_network(self.schema_))
-        with torch.no_grad():
-            prepared = self.network_.prepare(graph, self.schema_, self.seed, for_training=True)
-        return train(self.network_, prepared, validation, self.settings, rounds or self.settings.epochs, self.progress)
+
+        def identity() -> str:
+            tensors = [random_state, *((validation.nodes, validation.labels) if validation else ())]
+            code = detector_fingerprint(self, self.network_.slots.values())
+            return f"{code} {graph_fingerprint(graph)} {[digest_of(each) for each in tensors]} {epochs}"
+
+        passes = passes_for(self.network_)(self.network_, graph, self.schema_, self.seed, self.device, training=True)
+        return train(passes, validation, self.settings, epochs, Checkpoint(identity), self.progress)
 
     def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
-        return self.network_.scores(self.network_.prepare(graph, self.schema_, self.seed), nodes)
+        is_field = any(relation.is_excerpt for relation in graph.relations.values())
+        kind = Whole if is_field else passes_for(self.network_)
+        return kind(self.network_, graph, self.schema_, self.seed, self.device).scores(nodes)
 
     def outputs(self, graph: Graph) -> State:
-        """Every named value of a scoring pass, such as the last embedding `h`."""
-        graph = self.prepare(graph)
+        """Every named value of a scoring pass over the whole graph on one device, such as the last embedding `h`."""
+        graph, network = self.prepare(graph), self.network_
+        if sampler := network.batch_sampler:
+            everyone = torch.arange(graph.num_nodes, device=graph.device)
+            graph = sampler.eval().field(graph, everyone, network.batch_hops, self.seed, network.reads_sides).graph
         with self._seeded(), torch.no_grad():
-            return self.network_.outputs(self.network_.prepare(graph, self.schema_, self.seed))
+            return network.outputs(network.prepare(graph.to(self.device), self.schema_, self.seed))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         # The file holds the whole recipe, so it opens the same when a later release has other defaults.

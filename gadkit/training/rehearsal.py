@@ -1,13 +1,14 @@
 """Refuses a recipe that cannot work: first by what its parts declare, then by running them on a tiny graph."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from gadkit.errors import GadkitError, InputError, unknown_name
-from gadkit.graph import Graph
-from gadkit.hooks import Loss, Part, Sampler, State
+from gadkit.graph import Graph, Relation
+from gadkit.hooks import BatchSampler, Loss, Part, Sampler, State
 from gadkit.training.recipe import Recipe
 from gadkit.training.schema import Schema
 
@@ -22,8 +23,8 @@ def check_declarations(recipe: Recipe, parts: Mapping[str, Part], order: Sequenc
     for slot in [*order, *recipe.weights, "loss"]:
         if slot not in parts:
             raise unknown_name("slot of the recipe:", slot, parts)
-    for slot, part in parts.items():
-        if problem := _misplaced(slot, part, order):
+    for slot in parts:
+        if problem := _misplaced(slot, parts, order):
             raise InputError(f"{recipe.describe(slot)} {problem}")
     available = {"x", "h", "labels"}
     for slot in order:
@@ -32,13 +33,21 @@ def check_declarations(recipe: Recipe, parts: Mapping[str, Part], order: Sequenc
         available.update(parts[slot].writes)
 
 
-def _misplaced(slot: str, part: Part, order: Sequence[str]) -> str | None:
+def _misplaced(slot: str, parts: Mapping[str, Part], order: Sequence[str]) -> str | None:
+    part = parts[slot]
     if "_modules" not in vars(part):
         return "must call super().__init__() in its constructor."
     if isinstance(part.reads, str) or isinstance(part.writes, str):
         return 'must give `reads` and `writes` as tuples, such as ("h",).'
     if slot == "loss" and not gives_score(type(part)):
         return "gives no anomaly score; add it to extra_losses instead."
+    if (slot == "batches") != isinstance(part, BatchSampler):
+        return (
+            "cuts no mini-batches." if slot == "batches" else "cuts mini-batches, so it belongs in the slot 'batches'."
+        )
+    if slot == "batches":
+        whole = [f"{name!r}" for name in order if math.isinf(parts[name].hops)]
+        return f"cannot serve this detector, whose {whole[0]} reads the whole graph." if whole else None
     if slot != "sampler" and slot not in order:
         return "is missing from the recipe's order, so it would never run."
     if not isinstance(part, Sampler) or part.chooses == "neighbours":
@@ -61,10 +70,26 @@ class _WatchedState(State):
         return super().__getattribute__(name)
 
 
-def rehearse(recipe: Recipe, parts: Mapping[str, Part], order: Sequence[str], schema: Schema, seed: int) -> int:
-    """Has each part make its parameters and score once. Returns how many leading parts are fixed."""
+class _WatchedRelation(Relation):
+    sides_were_read = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("directed", "incoming", "outgoing"):
+            self.sides_were_read = True
+        return super().__getattribute__(name)
+
+
+def rehearse(
+    recipe: Recipe, parts: Mapping[str, Part], order: Sequence[str], schema: Schema, seed: int
+) -> tuple[int, bool]:
+    """Has each part make its parameters and score once.
+
+    Returns how many leading parts are fixed, and whether any part asks for a relation's direction.
+    """
     ring = torch.stack([torch.arange(_NODES), torch.arange(_NODES).roll(1)])
     sample = Graph(torch.ones(_NODES, schema.num_features), dict.fromkeys(schema.relations, ring))
+    watched = {name: _WatchedRelation(relation.structure) for name, relation in sample.relations.items()}
+    sample = sample.with_relations(watched)
     state, num_fixed = _WatchedState.of(sample, schema.category_counts, seed), 0
     parts["sampler"].build(state)
     for at, slot in enumerate(order):
@@ -84,7 +109,7 @@ def rehearse(recipe: Recipe, parts: Mapping[str, Part], order: Sequence[str], sc
             ) from error
         if fixed:
             num_fixed, state.base_relations = at + 1, state.relations
-    return num_fixed
+    return num_fixed, any(relation.sides_were_read for relation in watched.values())
 
 
 def _draws_in_training(part: Part, state: State) -> bool:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Graph, Relation
+from gadkit.graph.mapped import columns_of
 
 _NO_RELATION = "none"
 
@@ -45,10 +46,14 @@ class Schema:
         """Per column, its number of categories, or 0 for a number."""
         return tuple(len(self.categories.get(name, ())) for name in self.feature_names or [""] * self.num_features)
 
-    def align(self, graph: Graph) -> Graph:
-        """The graph with this schema's columns, category codes and relations. An unseen category becomes missing."""
+    @staticmethod
+    def require_graph(graph: Graph) -> None:
         if not isinstance(graph, Graph):
             raise InputError(f"Expected a gadkit.Graph, got {type(graph).__name__}.")
+
+    def align(self, graph: Graph) -> Graph:
+        """The graph with this schema's columns, category codes and relations. An unseen category becomes missing."""
+        self.require_graph(graph)
         aligned = graph.with_relations(self._relations(graph))
         if self.feature_names is None or graph.feature_names is None:
             if graph.num_features != self.num_features:
@@ -57,11 +62,14 @@ class Schema:
                 )
             return aligned
         ages = self._ages(graph)
-        x = self._features(graph, self.feature_names, ages)
+        same = list(graph.feature_names) == self.feature_names and Schema.of(graph).categories == self.categories
+        if not same or any(day != graph.origin["ages"][name] for name, day in ages.items()):
+            x = self._features(graph, self.feature_names, ages)
+            aligned = aligned.with_features(x, self.feature_names, self.categories)
         # With this origin, aligning again changes nothing, and each age still leads back to its date.
         dating = {key: graph.origin[key] for key in ("dated", "as_of") if key in graph.origin} | {"ages": ages}
         origin = self.origin | dating if ages else self.origin
-        return aligned.with_features(x, self.feature_names, self.categories).with_origin(origin)
+        return aligned.with_origin(origin)
 
     def _ages(self, graph: Graph) -> dict[str, float]:
         """For each age, the day that the model counts it from in this graph."""
@@ -83,7 +91,7 @@ class Schema:
             raise self._mismatch(
                 graph, f"The graph lacks features that the model was trained on: {', '.join(missing[:20])}."
             )
-        x = graph.x[:, [columns[name] for name in names]]
+        x = columns_of(graph.x, [columns[name] for name in names])
         for column, name in enumerate(names):
             if (name in self.categories) != (name in graph.categories) and not x[:, column].isnan().all():
                 was, now = ("categorical", "numeric") if name in self.categories else ("numeric", "categorical")
@@ -111,6 +119,6 @@ class Schema:
                 "A relation without edges can be given as an empty list.",
             )
         for name in self.directed:
-            if not given[name].directed and given[name].num_entries:
+            if not given[name].directed and given[name].degree.any():
                 raise InputError(f"The relation {name!r} was directed in training, but is not in this graph.")
         return {name: given[name] for name in self.relations}

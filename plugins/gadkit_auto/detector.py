@@ -1,14 +1,14 @@
 """The detector, which chooses between the model with labels and the one without."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
-from gadkit import Graph, InputError
+from gadkit import Graph, InputError, ops
 from gadkit.hooks import Count
-from gadkit.training import Detector, Validation
+from gadkit.training import Detector, Validation, exact_fields
 from gadkit_auto.effort import affords_network, effort_for
 from gadkit_auto.ensemble import Ensemble, network_for
 from gadkit_auto.learning import learn_ensemble, relearn_ensemble
@@ -48,6 +48,9 @@ class Auto(Detector):
     @property
     def hops(self) -> float:
         return self.model_.hops
+
+    def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ops.ReceptiveField] | None:
+        return exact_fields(graph, nodes, self.hops)
 
     def importances(self) -> dict[str, float]:
         """The features that the trees use, by name, with their shares of the gain, from the largest down."""

@@ -104,16 +104,21 @@ class _Walks:
         if self.relation.shared_key:
             return values.new_zeros(len(nodes), values.shape[1])
         rows, own = nodes.cpu().numpy(), values.double().cpu().numpy()
-        matrix, discount = self._matrix, self.discount.cpu().numpy()
-        sums = (matrix @ (matrix @ own * discount))[rows] - self._returning[rows] * own[rows]
+        sums = self._times(self._times(own) * self.discount.cpu().numpy())[rows] - self._returning[rows] * own[rows]
         return torch.from_numpy(sums).clamp_(min=0).to(values.device)
 
-    @cached_property
-    def _matrix(self) -> sp.csr_array:
-        matrix = self.relation.adjacency.to_scipy()
-        return sp.csr_array((matrix.data.astype(np.float64), matrix.indices, matrix.indptr), matrix.shape)
+    def _times(self, values: np.ndarray, power: int = 1) -> np.ndarray:
+        """The product with the adjacency, whose weights are raised to `power`, a bounded run of rows at a time."""
+        runs = (part.to_scipy(len(values)) for _, part in self.relation.adjacency.in_runs())
+        doubled = (
+            sp.csr_array((run.data.astype(np.float64) ** power, run.indices, run.indptr), run.shape) for run in runs
+        )
+        return np.concatenate([run @ values for run in doubled])
 
     @cached_property
     def _returning(self) -> np.ndarray:
-        there_and_back = self._matrix if self.relation.weights is None else self._matrix.multiply(self._matrix.T)
-        return there_and_back @ self.discount.cpu().numpy()
+        # Only an explanation's copies can weigh a link differently at its two ends.
+        if self.relation.weights is None or self.relation.adjacency.is_mapped or self.relation.is_excerpt:
+            return self._times(self.discount.cpu().numpy(), 2)
+        matrix = self.relation.adjacency.to_scipy().astype(np.float64)
+        return matrix.multiply(matrix.T) @ self.discount.cpu().numpy()

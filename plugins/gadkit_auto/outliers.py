@@ -1,5 +1,6 @@
 """The model without labels: how rare a node's features, its contrast with its neighbours and its ties are."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gadkit import Graph, ops
+from gadkit.graph import blocks, take
 from gadkit.parts import Scale
 from gadkit.progress import progress_bar
 from gadkit.training import Schema
@@ -17,7 +19,8 @@ from gadkit_auto.triangles import hub_degree, shared_neighbours
 _REFERENCE_NODES, _KNOTS = 50_000, 256
 # Keeps squares finite for any input.
 _MOST_DEVIATIONS = 1e6
-_COLUMNS_AT_ONCE = 64
+# Columns are scaled and averaged a block at a time.
+_FEWEST_COLUMNS, _MOST_COLUMNS, _VALUES_AT_ONCE = 16, 4096, 1 << 25
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Outliers:
     @classmethod
     def learn(cls, graph: Graph, schema: Schema) -> "Outliers":
         nodes = sample(graph.num_nodes, _REFERENCE_NODES).to(graph.device)
-        scale = scaler(list(schema.category_counts), graph.x[nodes], "standard")
+        scale = scaler(list(schema.category_counts), take(graph.x, nodes), "standard")
         model = cls(scale, [hub_degree(relation) for relation in graph.relations.values()], [])
         return cls(scale, model.hub_degrees, [_tail(values) for values in model._measures(graph, nodes, False)])
 
@@ -59,22 +62,29 @@ class Outliers:
 
     def _measures(self, graph: Graph, nodes: Tensor, progress: bool) -> list[np.ndarray]:
         """The distance from the average node, then two measures per relation, which are NaN without neighbours."""
-        z = self.scale(graph.x).clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-        length = z.norm(dim=1)[nodes]
-        measures = [length]
-        with progress_bar("Scoring", len(graph.relations), progress) as step:
-            for (name, relation), limit in zip(graph.relations.items(), self.hub_degrees, strict=True):
-                product, squares = z.new_zeros(2, len(nodes))
-                for block in z.split(_COLUMNS_AT_ONCE, 1):
+        lengths, sums = graph.x.new_zeros(len(nodes)), graph.x.new_zeros(len(graph.relations), 2, len(nodes))
+        width = len(self.scale.numeric) + len(self.scale.indicator_columns)
+        step = max(_FEWEST_COLUMNS, min(_MOST_COLUMNS, _VALUES_AT_ONCE // graph.num_nodes))
+        with progress_bar("Scoring", math.ceil(width / step) + len(graph.relations), progress) as advance:
+            for first in range(0, width, step):
+                block = torch.cat([self.scale(rows)[:, first : first + step].clone() for rows in blocks(graph.x)])
+                own = block.clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)[nodes]
+                lengths += own.square().sum(1)
+                for relation, (product, squares) in zip(graph.relations.values(), sums, strict=True):
                     mean = ops.neighbour_mean(relation, block)[nodes]
-                    product += (block[nodes] * mean).sum(1)
+                    product += (own * mean).sum(1)
                     squares += mean.square().sum(1)
-                contrast = 1 - product / (length * squares.sqrt()).clamp(min=1e-12)
+                advance("features")
+            measures = [lengths.sqrt_()]
+            for (name, relation), limit, (product, squares) in zip(
+                graph.relations.items(), self.hub_degrees, sums, strict=True
+            ):
+                contrast = 1 - product / (lengths * squares.sqrt()).clamp(min=1e-12)
                 linked = relation.degree[nodes] > 0
                 measures += [
                     each.where(linked, torch.nan) for each in (contrast, shared_neighbours(relation, nodes, limit))
                 ]
-                step(name)
+                advance(name)
         # Rounded, so that float noise is not taken for a difference.
         return [measure.double().cpu().numpy().round(4) for measure in measures]
 

@@ -3,7 +3,7 @@
 Model files refer to columns by number, so their order and meaning must never change.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from gadkit import Graph
+from gadkit.graph import take
 from gadkit.parts import Scale
 from gadkit.training import Schema
 from gadkit_auto.labels import LabelFeatures, label_feature_names
@@ -21,7 +22,7 @@ from gadkit_auto.views import View, views_of
 
 # Distances from labelled neighbours are measured in this many of the strongest signals.
 _DISTANCE_SIGNALS = 4
-_ROWS_AT_ONCE = 1 << 16
+_VALUES_AT_ONCE = 1 << 22
 
 
 class OwnValues:
@@ -33,15 +34,19 @@ class OwnValues:
         self.names = [*features, *(f"{view} degree" for view in self.views), "missing values"]
         self.category_counts = [*schema.category_counts, *[0] * (len(self.views) + 1)]
 
-    def read(self, graph: Graph, columns: list[int], nodes: Tensor | slice = slice(None)) -> Tensor:
-        """`columns` are in rising order."""
-        features = graph.x.new_tensor([column for column in columns if column < graph.num_features], dtype=torch.long)
-        parts = [graph.x[nodes[:, None], features] if isinstance(nodes, Tensor) else graph.x[nodes, features]]
-        for column in columns[len(features) :]:
-            extra = column - graph.num_features
-            values = self.views[extra].of(graph).degree if extra < len(self.views) else graph.x.isnan().sum(1)
-            parts.append(values[nodes, None].float())
-        return torch.cat(parts, 1)
+    def read(self, graph: Graph, columns: list[int], nodes: Tensor) -> Tensor:
+        return torch.cat([*self.in_chunks(graph, columns, nodes)])
+
+    def in_chunks(self, graph: Graph, columns: list[int], nodes: Tensor) -> Iterator[Tensor]:
+        """`columns` are in rising order. Of features that lie in a file, only a chunk is in memory at a time."""
+        features = [column for column in columns if column < graph.num_features]
+        extras = [column - graph.num_features for column in columns[len(features) :]]
+        for some in nodes.split(max(1, _VALUES_AT_ONCE // graph.num_features)):
+            x = take(graph.x, some)
+            derived = (
+                self.views[at].of(graph).degree[some] if at < len(self.views) else x.isnan().sum(1) for at in extras
+            )
+            yield torch.cat([x[:, features], *(values[:, None].float() for values in derived)], 1)
 
 
 class Table(NamedTuple):
@@ -101,9 +106,10 @@ class Layout:
         """The first `training_rows` of `nodes` get out-of-fold label features. Calls `step` once per view."""
         own, table = OwnValues(self.schema), torch.empty(len(nodes), self.width)
         first, second, third = table.tensor_split([len(self.own_columns), self.blind_width], 1)
-        first.copy_(own.read(graph, self.own_columns, nodes))
-        blocks = own.read(graph, self.signal_columns).split(_ROWS_AT_ONCE)
-        signals = torch.cat([self.scale(block)[:, self.signals] for block in blocks])
+        _fill(first, own.in_chunks(graph, self.own_columns, nodes))
+        chunks = own.in_chunks(graph, self.signal_columns, torch.arange(graph.num_nodes, device=graph.device))
+        signals = graph.x.new_empty(graph.num_nodes, len(self.signals))
+        _fill(signals, (self.scale(chunk)[:, self.signals] for chunk in chunks))
         fill_neighbourhoods(second, graph, self.views, signals, self.features, nodes, step)
         coverage = torch.zeros(len(nodes))
         if self.label_views and (graph.labels >= 0).any():
@@ -137,3 +143,9 @@ class Layout:
     def _label_views(self) -> list[View]:
         views = self.views
         return [views[index] for index in self.label_views]
+
+
+def _fill(table: Tensor, chunks: Iterator[Tensor]) -> None:
+    first = 0
+    for chunk in chunks:
+        table[first : (first := first + len(chunk))] = chunk

@@ -8,6 +8,7 @@ class OneRelation(Sampler):
     """Shows nodes their neighbours in the named relation only."""
 
     chooses = "neighbours"
+    extra_hops = 0
 
     def __init__(self, relation: str) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ class SimilarNeighbours(Sampler):
     """
 
     chooses = "neighbours"
+    extra_hops = 2
     reads: tuple[str, ...] = ("h",)
     writes: tuple[str, ...] = ("scorer_logits",)
     supervised = True
@@ -40,6 +41,6 @@ class ScorerLoss(CrossEntropy):
 def _all_edges(state: State, name: str) -> Relation:
     """A later layer chooses among all neighbours, and not among those that an earlier one kept."""
     relation = state.base_relations.get(name, state.relations[name])
-    if not relation.shared_key:
+    if not (relation.shared_key or relation.is_excerpt):
         return relation
     return state.memo(("explicit", relation), lambda: relation.explicit(seed=state.seed))

@@ -48,9 +48,6 @@ class TopP(SimilarNeighbours):
 
 def _mean_distance(kept: Relation, values: Tensor, centres: Tensor) -> Tensor:
     """Over the edges that `centres` keep, each one's self-loop included."""
-    offsets, counts = kept.adjacency.offsets, kept.adjacency.counts[centres]
-    owners = torch.repeat_interleave(counts)
-    shifts = (offsets[centres + 1] - counts.cumsum(0)).index_select(0, owners)
-    neighbours = kept.adjacency.columns.index_select(0, shifts + torch.arange(len(owners), device=owners.device))
-    gaps = values.index_select(0, neighbours) - values[centres].index_select(0, owners)
-    return gaps.abs().sum() / (len(owners) + len(centres))
+    lists = kept.adjacency.lists_of(centres)
+    gaps = values.index_select(0, lists.columns) - values[centres].index_select(0, lists.rows)
+    return gaps.abs().sum() / (lists.num_entries + len(centres))

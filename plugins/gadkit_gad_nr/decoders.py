@@ -55,6 +55,7 @@ class DegreeDecoder(Filter):
 
     writes = ("degree_error",)
     needs_all_nodes = False
+    hops = 0
 
     def __init__(self, scale: DegreeScale = "raw") -> None:
         super().__init__()

@@ -27,6 +27,8 @@ class NeighbourDecoder(Filter):
     writes = ("neighbour_error",)
     # The targets' neighbours are read from `state.values`, which keeps every node's row.
     needs_all_nodes = False
+    # It reads the same neighbours as the graph layer before it, and none of their embeddings.
+    hops = 0
 
     noise: Tensor
 

@@ -17,6 +17,7 @@ class GroupTokens(Filter):
     it: (N, F) to (N, relations, 1 + 3 hops, F). A node is always unknown to itself."""
 
     reads = ("h", "labels")
+    reads_degrees = False
 
     def __init__(self, hops: Count = 2) -> None:
         super().__init__()

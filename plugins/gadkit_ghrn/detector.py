@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from gadkit import Graph, detector
+from gadkit import Graph, InputError, detector
 from gadkit.graph import union
 from gadkit.hooks import Probability
 from gadkit.training import Detector, Presets, Validation, tensors_under
@@ -35,6 +35,8 @@ class GHRN(Detector):
         super().configure(own)
         shared = {"seed": self.seed, "device": self.device, "preset": self.preset, "progress": self.progress}
         self.backbone = detector("bwgnn", **shared, **settings)
+        if self.backbone.batched:
+            raise InputError("ghrn ranks all edges of the graph together, so it cannot run in mini-batches.")
 
     def all_settings(self) -> dict[str, Any]:
         return super().all_settings() | self.backbone.all_settings()

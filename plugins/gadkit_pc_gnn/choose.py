@@ -26,7 +26,7 @@ class Choose(SimilarNeighbours):
             return kept
         anomalies = Line(values, (state.labels == 1).nonzero()[:, 0])
         for name, relation in candidates.items():
-            halves = relation.adjacency.counts[centres] // 2 + 1
+            halves = relation.adjacency.full_counts[centres] // 2 + 1
             # 0.29 * 100 is 28.999999999999996. The centre itself is the first of those that it gains.
             wanted = (halves.double() * (self.oversampling * (1 + 1e-12))).clamp(1, len(anomalies)).long() - 1
             if wanted.any():

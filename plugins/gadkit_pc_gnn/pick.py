@@ -1,5 +1,6 @@
 """PC-GNN's choice of targets."""
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -36,7 +37,7 @@ class Pick(Shuffled):
         """The probability of each of `state.train_nodes` in one draw."""
         merged = union(state.relations.values(), state.seed)
         if merged.weights is not None:
-            merged = Relation.from_rows(merged.adjacency.offsets, merged.adjacency.columns)
+            merged = Relation(replace(merged.adjacency, weights=None))
         importance = merged.degree + 1
         if self.importance == "column-norm":
             importance = ops.neighbour_mean(merged, 1 / importance[:, None], self_loops=True)[:, 0]

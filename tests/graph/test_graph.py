@@ -71,11 +71,11 @@ def test_unsigned_hashes_are_keys_like_any_other():
 
 def test_a_cap_keeps_a_seeded_subset():
     relation = relation_of(torch.randint(30, (2, 300)), 30)
-    capped = relation.capped(5, seed=1)
+    capped = ops.sample_neighbours(relation, 5, seed=1)
     assert torch.equal(capped.degree, relation.degree.clamp(max=5))
     assert (matrix_of(capped) <= matrix_of(relation)).all()
-    assert torch.equal(capped.edge_index, relation.capped(5, seed=1).edge_index)
-    assert not torch.equal(capped.edge_index, relation.capped(5, seed=2).edge_index)
+    assert torch.equal(capped.edge_index, ops.sample_neighbours(relation, 5, seed=1).edge_index)
+    assert not torch.equal(capped.edge_index, ops.sample_neighbours(relation, 5, seed=2).edge_index)
 
 
 def test_a_union_counts_each_pair_once():

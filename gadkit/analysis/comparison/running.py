@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from gadkit.analysis.comparison.fingerprints import detector_fingerprint, graph_fingerprint
 from gadkit.analysis.comparison.protocols import split_by
 from gadkit.analysis.comparison.results import Comparison, Run
 from gadkit.cost import measure
@@ -18,7 +17,8 @@ from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split, fraud_rings
 from gadkit.hooks import Count
 from gadkit.hooks.settings import checked
-from gadkit.training import Detector, Schema, detector
+from gadkit.training import Detector, RecipeDetector, Schema, detector
+from gadkit.training.fingerprints import detector_fingerprint, graph_fingerprint
 from gadkit.training.metrics import has_both_classes
 
 
@@ -47,7 +47,8 @@ def compare(
     setting, schema = f"{graph_fingerprint(graph)} {protocol}", Schema.of(graph)
     runs = []
     for title, model in models.items():
-        identity, warm = f"{setting} {detector_fingerprint(model, schema)}", False
+        parts = model.unbuilt_network(schema).slots.values() if isinstance(model, RecipeDetector) else ()
+        identity, warm = f"{setting} {detector_fingerprint(model, parts)}", False
         for seed, split in enumerate(splits):
             digest = hashlib.sha256(f"{identity} {seed}".encode()).hexdigest()[:32]
             record = folder and folder / "finished" / f"{digest}.json"

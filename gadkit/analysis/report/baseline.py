@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Graph, Split
+from gadkit.graph.mapped import spans, take
 from gadkit.training.decision import budget_threshold
 from gadkit.training.metrics import Ranking, evaluate, has_both_classes
 
@@ -25,12 +26,12 @@ def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tens
     if not len(own) or not has_both_classes(labels[split.train]):
         return None
     train = _sample(split.train, labels, seed)
-    columns = own[_telling_columns(x[train[:, None], own], labels[train])]
+    columns = own[_telling_columns(_cells(x, train, own), labels[train])]
     if not len(columns):
         return None
 
     def table(rows: Tensor) -> np.ndarray:
-        return x[rows[:, None], columns].numpy()
+        return _cells(x, rows, columns).numpy()
 
     names = graph.feature_names
     few_categories = [names is not None and 0 < len(graph.categories.get(names[c], ())) <= _BINS for c in columns]
@@ -45,20 +46,25 @@ def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tens
         random_state=seed,
     ).fit(table(train), labels[train].numpy())
 
-    def stages(rows: Tensor, first: int) -> "map[Tensor]":
-        return map(
-            torch.from_numpy, islice(trees.staged_decision_function(table(rows)), first - 1, None, _VALIDATE_EVERY)
-        )
+    def stages(rows: Tensor, first: int, last: int = _ROUNDS) -> Tensor:
+        """(stages, rows) after `first` trees, and after every so many more up to `last`."""
+        staged = (trees.staged_decision_function(table(rows[run])) for run in spans(len(rows), 4 * len(columns)))
+        return torch.from_numpy(np.hstack([list(islice(each, first - 1, last, _VALIDATE_EVERY)) for each in staged]))
 
     val = split.val[labels[split.val] >= 0]
     if has_both_classes(labels[val]):
         rankings = [Ranking(scores, labels[val]) for scores in stages(val, _VALIDATE_EVERY)]
         best = int(np.argmax([ranking.auprc() for ranking in rankings]))
-        scores, threshold = next(stages(nodes, (best + 1) * _VALIDATE_EVERY)), rankings[best].best_threshold()
+        rounds = (best + 1) * _VALIDATE_EVERY
+        scores, threshold = stages(nodes, rounds, rounds)[0], rankings[best].best_threshold()
     else:
-        scores, known = next(stages(nodes, _ROUNDS)), labels[split.train]
+        scores, known = stages(nodes, _ROUNDS)[0], labels[split.train]
         threshold = budget_threshold(scores, max(1, round(float(known[known >= 0].double().mean()) * len(nodes))))
     return scores, evaluate(scores, labels[nodes], threshold)
+
+
+def _cells(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return torch.cat([take(x, rows[run])[:, columns] for run in spans(len(rows), x[0].nbytes)])
 
 
 def _own_columns(graph: Graph) -> Tensor:

@@ -13,6 +13,7 @@ from gadkit import ops
 from gadkit.analysis.spectral.signals import chosen
 from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph, Relation
+from gadkit.graph.mapped import blocks
 
 # Float32 cannot tell a smaller normalised area from zero.
 _ROUNDING = 1e-6
@@ -59,7 +60,8 @@ class Normalised(Laplacian):
     def __init__(self, relation: Relation) -> None:
         # In units of the least weight, the ops' floor of 1 on degrees touches only the isolated nodes.
         weighted = relation.weights is not None and relation.num_entries
-        super().__init__(relation.in_units(float(cast(Tensor, relation.weights).min())) if weighted else relation)
+        unit = min(float(part.min()) for part in blocks(cast(Tensor, relation.weights))) if weighted else 1
+        super().__init__(relation.in_units(unit))
 
     def shift(self, x: Tensor) -> Tensor:
         return ops.chebyshev_polynomial(self.relation, x, [[0.0, 1.0]])[:, 0]

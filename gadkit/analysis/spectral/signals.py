@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph
+from gadkit.graph.mapped import blocks, columns_of
 
 CATEGORY_VALUES = 8
 # Bounds the working memory, which is a few chunks, whatever the number of features.
@@ -34,13 +35,12 @@ class Signals:
     def of(cls, graph: Graph, features: Sequence[str | int] | None = None) -> "Signals":
         names = graph.feature_names or tuple(f"x{column}" for column in range(graph.num_features))
         column_of = {name: column for column, name in enumerate(names)}
-        rows_at_once = max(1, _CHUNK_VALUES // graph.num_features)
-        nonzero = torch.stack([(rows.abs() > 0).any(0) for rows in graph.x.split(rows_at_once)]).any(0).tolist()
+        nonzero = torch.stack([(rows.abs() > 0).any(0) for rows in blocks(graph.x)]).any(0).tolist()
         members, skipped = [], []
         for name in chosen("feature", features, names):
             column = column_of[name]
             if name in graph.categories:
-                found = _indicators(name, column, graph.x[:, column], graph.categories[name])
+                found = _indicators(name, column, columns_of(graph.x, [column])[:, 0], graph.categories[name])
             else:
                 found = [Signal(name, column)] if nonzero[column] else []
             members += found
@@ -58,7 +58,7 @@ class Signals:
         width = min(max(_CHUNK_VALUES // len(self.x), _CHUNK_WIDTHS[0]), _CHUNK_WIDTHS[1])
         for start in range(0, len(self.members), width):
             _, columns, codes = zip(*self.members[start : start + width], strict=True)
-            values = self.x[:, list(columns)]
+            values = columns_of(self.x, list(columns))
             values = values if nodes is None else values[nodes]
             wanted, missing = values.new_tensor(codes), values.isnan()
             values = torch.where(wanted >= 0, values == wanted, values).masked_fill_(missing, 0)

@@ -124,15 +124,15 @@ def read_tables(
     ages, categories = Ages(layout), {} if like is None else like.schema_.categories
 
     steps = (nodes is not None) + len(sources) + (labels is not None) + 3
-    with progress_bar("Tables", steps, progress) as advance:
-        with database() as db:
-            reading = Reading(db, layout, summary, like is None, categories, stored.encoding)
-            records, timeline = Reader(reading, advance).read(nodes, sources, labels, _new_columns(given, stored))
+    with progress_bar("Tables", steps, progress) as advance, database() as db:
+        reading = Reading(db, layout, summary, like is None, categories, stored.encoding)
+        records, timeline = Reader(reading, advance).read(nodes, sources, labels, _new_columns(given, stored))
         advance("building the graph")
-        graph, split, past = assemble(records, layout, ages), None, None
+        db.drop_tables()
+        graph, split, past = assemble(records, layout, ages, db), None, None
         if timeline is not None:
             split, past_split = timeline.split, timeline.past_split
-            earlier = assemble(records.keep(timeline.nodes, timeline.edges), layout, Ages(layout))
+            earlier = assemble(records.keep(timeline.nodes, timeline.edges), layout, Ages(layout), db)
             past = _with_labels_of(earlier, past_split), past_split
     summary.facts.insert(0, repr(graph))
     ages.report(summary)

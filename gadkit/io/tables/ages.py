@@ -8,6 +8,7 @@ from gadkit.errors import InputError
 from gadkit.io.tables.kinds import STEPS
 from gadkit.io.tables.layout import Layout
 from gadkit.io.tables.summary import Summary, listed
+from gadkit.io.tables.table import runs
 from gadkit.training.schema import counted_from
 
 _EPOCH = date(1970, 1, 1)
@@ -29,16 +30,17 @@ class Ages:
     def choose(self, columns: list[str], times: np.ndarray, kind: str) -> list[str]:
         """The names of the features whose ages count from the end of `times`."""
         names = [column + (" (steps ago)" if kind == STEPS else _IN_DAYS) for column in columns]
-        times = times[times < (np.inf if kind == STEPS else _NEVER)]
+        firsts, lasts, counts = _quarters(times, np.inf if kind == STEPS else _NEVER)
+        dated = int(counts.sum())
         trained = self.layout.ages.get(names[0])
-        day = latest = _latest(times) if len(times) else trained or 0.0
+        day = latest = _latest(firsts, lasts, counts) if dated else trained or 0.0
         if trained is not None and self.shift is not None and kind != STEPS:
             day = trained + self.shift
         elif trained is not None:
-            day = counted_from(latest, len(times), trained, self.layout.dated.get(names[0]))
+            day = counted_from(latest, dated, trained, self.layout.dated.get(names[0]))
             self.doubtful += names[:1] if latest < trained - 1 and kind != STEPS else []
         self.days |= dict.fromkeys(names, day)
-        self.dated |= dict.fromkeys(names, len(times))
+        self.dated |= dict.fromkeys(names, dated)
         return names
 
     def report(self, summary: Summary) -> None:
@@ -56,13 +58,31 @@ class Ages:
             )
 
 
-def _latest(times: np.ndarray) -> float:
-    """Where the times stop following closely on each other, so that a few stray ones change nothing."""
-    early, late = np.quantile(times, [0.25, 0.9], method="lower")
-    distinct = np.unique(times[times >= early])
-    pauses = np.diff(distinct, append=np.inf)
-    longest = max(1.0, 3 * pauses[distinct < late].max(initial=0))
-    return float(distinct[(pauses > longest).argmax()])
+def _quarters(times: np.ndarray, bound: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Per quarter of a day or step with times below `bound`: the first, the last, and their number."""
+    firsts, lasts, counts = np.empty((3, 0))
+    for (some,) in runs(times):
+        new = np.sort(some[some < bound])
+        order = (firsts := np.concatenate([firsts, new])).argsort(kind="stable")
+        lasts, counts = np.concatenate([lasts, new])[order], np.concatenate([counts, np.ones(len(new))])[order]
+        starts = np.flatnonzero(np.diff(np.floor(4 * firsts[order]), prepend=-np.inf))
+        firsts, lasts, counts = (
+            firsts[order][starts],
+            np.maximum.reduceat(lasts, starts),
+            np.add.reduceat(counts, starts),
+        )
+    return firsts, lasts, counts
+
+
+def _latest(firsts: np.ndarray, lasts: np.ndarray, counts: np.ndarray) -> float:
+    """Where the times stop following closely on each other, so that a few stray ones change nothing.
+
+    A pause within a quarter is too short to matter.
+    """
+    early, late = np.searchsorted(counts.cumsum(), np.floor(np.array([0.25, 0.9]) * (counts.sum() - 1)), side="right")
+    pauses = np.append(firsts[1:], np.inf) - lasts
+    longest = max(1.0, 3 * pauses[early:late].max(initial=0))
+    return float(lasts[early + (pauses[early:] > longest).argmax()])
 
 
 def _day(text: str) -> int:

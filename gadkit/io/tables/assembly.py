@@ -1,19 +1,23 @@
 """From the tables' arrays to a graph. Model files rely on the features' names, so their meaning must not change."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+import torch
 
 from gadkit.errors import InputError
 from gadkit.graph import Edges, Graph, Relation, SharedKey
 from gadkit.graph.building import build_relation
+from gadkit.graph.mapped import release, spans
 from gadkit.io.tables.ages import Ages
 from gadkit.io.tables.columns import Values
 from gadkit.io.tables.drift import gap_shares, time_spans
+from gadkit.io.tables.edge_summaries import extremes, moments
 from gadkit.io.tables.edges import EdgeRecords
 from gadkit.io.tables.kinds import STEPS, TEXT, is_time
 from gadkit.io.tables.layout import Layout
+from gadkit.io.tables.sorting import sorted_relation
+from gadkit.io.tables.table import Database
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -40,8 +44,8 @@ class Records:
         )
 
 
-def assemble(records: Records, layout: Layout, ages: Ages) -> Graph:
-    parts = _Parts(len(records.ids), ages)
+def assemble(records: Records, layout: Layout, ages: Ages, db: Database) -> Graph:
+    parts = _Parts(len(records.ids), ages, db)
     for name, values in records.columns.items():
         if is_time(values.kind):
             parts.add_age(ages.choose([name], values.numbers, values.kind)[0], values.numbers)
@@ -55,29 +59,36 @@ def assemble(records: Records, layout: Layout, ages: Ages) -> Graph:
         _add_edges(parts, name, edges, layout)
     if not parts.features:
         raise InputError("The tables hold no features. Give --edges, --link-by, or a node table with more columns.")
-    gaps, spans = gap_shares(records.columns, records.edges), time_spans(records.edges)
-    return Graph(
-        np.stack(list(parts.features.values())).T,
+    gaps, periods = gap_shares(records.columns, records.edges), time_spans(records.edges)
+    x = db.space.empty(np.float32, parts.num_nodes, len(parts.features))
+    for run in spans(len(x), x[0].nbytes):
+        x[run] = np.stack([column[run] for column in parts.features.values()]).T
+    records.ids.flags.writeable = False
+    return Graph.unchecked(
+        torch.from_numpy(x),
         parts.relations,
-        records.labels,
-        ids=records.ids,
-        feature_names=list(parts.features),
-        categories={name: values.categories for name, values in records.columns.items() if values.kind == TEXT},
-        origin=asdict(replace(layout, ages=ages.days, dated=ages.dated, gaps=gaps, spans=spans)),
+        None if records.labels is None else torch.from_numpy(records.labels).long(),
+        records.ids,
+        tuple(parts.features),
+        {name: values.categories for name, values in records.columns.items() if values.kind == TEXT},
+        (),
+        asdict(replace(layout, ages=ages.days, dated=ages.dated, gaps=gaps, spans=periods)),
     )
 
 
 class _Parts:
-    def __init__(self, num_nodes: int, ages: Ages) -> None:
-        self.num_nodes, self.ages = num_nodes, ages
+    def __init__(self, num_nodes: int, ages: Ages, db: Database) -> None:
+        self.num_nodes, self.ages, self.db = num_nodes, ages, db
         self.features: dict[str, np.ndarray] = {}
         self.relations: dict[str, Relation] = {}
 
     def add(self, name: str, values: np.ndarray) -> None:
         if name in self.features:
             raise InputError(f"The column {name!r} has the name of a feature that is computed. Rename it.")
-        self.features[name] = np.full(self.num_nodes, np.nan, np.float32)
-        self.features[name][: len(values)] = values if values.dtype.kind != "f" else values.clip(-_LARGEST, _LARGEST)
+        self.features[name] = column = self.db.space.empty(np.float32, self.num_nodes)
+        column[: len(values)] = values if values.dtype.kind != "f" else values.clip(-_LARGEST, _LARGEST)
+        column[len(values) :] = np.nan
+        release()
 
     def add_age(self, name: str, times: np.ndarray) -> None:
         self.add(name, self.ages.days[name] - times)
@@ -93,47 +104,38 @@ def _add_edges(parts: _Parts, table: str, edges: EdgeRecords, layout: Layout) ->
     # In a bare list of undirected pairs, repeats and the order within a pair mean nothing.
     by_direction = bool(layout.directed or own.kinds or own.weight)
     for code, name in enumerate([prefix + value for value in own.relations] if own.relation else [table]):
-        rows = slice(None) if edges.relation is None else edges.relation == code
-        index, weight = edges.index[:, rows], None if edges.weight is None else edges.weight[rows]
-        built = build_relation(name, Edges(index, weight, by_direction), parts.num_nodes)
+        built = _relation(parts, name, edges, code, by_direction)
         parts.link(name, built if layout.directed else Relation(built.structure))
         title = f"{name}: " if own.relation else prefix
         parts.add(f"{title}neighbours", built.adjacency.offsets.diff().numpy())
         if by_direction:
-            for side, nodes, relation in (("out", index[0], built.outgoing), ("in", index[1], built.incoming)):
-                parts.add(f"{title}edges {side}", np.bincount(nodes, minlength=parts.num_nodes))
+            counts = np.zeros((2, parts.num_nodes), np.int64)
+            for index, _ in edges.of_relation(code, parts.num_nodes):
+                counts += [np.bincount(nodes, minlength=parts.num_nodes) for nodes in index]
+            for side, count, relation in zip(("out", "in"), counts, (built.outgoing, built.incoming), strict=True):
+                parts.add(f"{title}edges {side}", count)
                 parts.add(f"{title}neighbours {side}", relation.adjacency.offsets.diff().numpy())
     for name, values in edges.columns.items():
-        gaps = np.isnan(values.numbers)
-        rows = ~gaps if gaps.any() else slice(None)
-        numbers = values.numbers[rows]
         ends = [f"{prefix}{end} {name} {side}" for side in ("out", "in") for end in ("first", "last")]
-        ages = iter(parts.ages.choose(ends, numbers, values.kind) if is_time(values.kind) else ())
-        for side, nodes in zip(("out", "in"), edges.index[:, rows], strict=True):
-            nodes = nodes.astype(np.intp)
-            low, high = (_extreme(pick, nodes, numbers, parts.num_nodes) for pick in (np.minimum, np.maximum))
+        ages = iter(parts.ages.choose(ends, values.numbers, values.kind) if is_time(values.kind) else ())
+        for side, nodes in zip(("out", "in"), edges.index, strict=True):
+            low, high = extremes(nodes, values.numbers, parts.num_nodes)
             if is_time(values.kind):
                 parts.add_age(next(ages), low)
                 parts.add_age(next(ages), high)
                 parts.add(f"{prefix}span of {name} {side} ({_unit(values.kind)})", high - low)
                 continue
-            for summary, result in (*_moments(nodes, numbers, parts.num_nodes), ("lowest", low), ("highest", high)):
+            summaries = moments(nodes, values.numbers, parts.num_nodes)
+            for summary, result in (*summaries, ("lowest", low), ("highest", high)):
                 parts.add(f"{prefix}{summary} {name} {side}", result)
 
 
-def _extreme(pick: np.ufunc, nodes: np.ndarray, numbers: np.ndarray, num_nodes: int) -> np.ndarray:
-    extreme = np.full(num_nodes, np.inf if pick is np.minimum else -np.inf)
-    pick.at(extreme, nodes, numbers)
-    return np.where(np.isinf(extreme), np.nan, extreme)
-
-
-def _moments(nodes: np.ndarray, numbers: np.ndarray, num_nodes: int) -> Iterator[tuple[str, np.ndarray]]:
-    counts = np.bincount(nodes, minlength=num_nodes)
-    counts, total = np.where(counts, counts, np.nan), np.bincount(nodes, numbers, num_nodes)
-    mean = total / counts
-    yield "total", total
-    yield "mean", mean
-    yield "spread of", np.sqrt(np.bincount(nodes, (numbers - mean[nodes]) ** 2, num_nodes) / counts)
+def _relation(parts: _Parts, name: str, edges: EdgeRecords, code: int, directed: bool) -> Relation:
+    if parts.db.on_disk:
+        weighted = edges.weight is not None
+        return sorted_relation(parts.db, name, edges.of_relation(code), parts.num_nodes, weighted, directed)
+    index, weight = next(edges.of_relation(code, edges.index.shape[1]), (edges.index, edges.weight))
+    return build_relation(name, Edges(index, weight, directed), parts.num_nodes)
 
 
 def _unit(kind: str) -> str:

@@ -49,7 +49,7 @@ def choose_kinds(reading: Reading, table: Table, taken: list[str | None], may_ho
 def read_values(reading: Reading, table: Table, name: str, kind: str) -> Values:
     """A column of numbers or times."""
     if kind == EMPTY:
-        return Values(kind, np.full(table.num_rows, np.nan))
+        return Values(kind, np.broadcast_to(np.nan, table.num_rows))
     table.column(name, _NEEDED)
     return Values(kind, read_numbers(table, name, kind, reading.layout.decimal_comma))
 
@@ -92,7 +92,9 @@ def _read_text(reading: Reading, table: Table, name: str, past: np.ndarray) -> V
     if categories is None:
         return None
     codes = table.positions(_category(table, name), table.db.lookup(categories))
-    return Values(TEXT, np.where(codes < 0, np.nan, codes), tuple(categories))
+    numbers = table.db.space.empty(np.float64, len(codes))
+    numbers[:] = np.where(codes < 0, np.nan, codes)
+    return Values(TEXT, numbers, tuple(categories))
 
 
 def _learn_categories(reading: Reading, table: Table, name: str, past: np.ndarray) -> list[str] | None:

@@ -8,8 +8,10 @@ from gadkit.io.tables.columns import Values
 from gadkit.io.tables.edges import EdgeRecords
 from gadkit.io.tables.kinds import STEPS, is_time
 from gadkit.io.tables.layout import Layout
+from gadkit.io.tables.table import runs
 
 _MORE_GAPS, _OTHER_SPAN = 0.25, 3
+_SAMPLE_ROWS = 1_000_000
 
 
 def gap_shares(columns: dict[str, Values], edges: dict[str, EdgeRecords]) -> dict[str, float]:
@@ -17,20 +19,24 @@ def gap_shares(columns: dict[str, Values], edges: dict[str, EdgeRecords]) -> dic
     named = columns | {
         f"{table}: {name}": values for table, own in edges.items() for name, values in own.columns.items()
     }
-    gaps = {name: np.isnan(values.numbers) for name, values in named.items()}
-    return {name: round(float(missing.mean()), 3) for name, missing in gaps.items() if missing.any()}
+    gaps = {name: sum(int(np.isnan(some).sum()) for (some,) in runs(own.numbers)) for name, own in named.items()}
+    return {name: round(missing / len(named[name].numbers), 3) for name, missing in gaps.items() if missing}
 
 
 def time_spans(edges: dict[str, EdgeRecords]) -> dict[str, float]:
-    """The time that the middle 80% of the edges cover, per column of times."""
-    return {
-        f"{table}: {name} ({STEPS if values.kind == STEPS else 'days'})": float(
-            np.ptp(np.nanquantile(values.numbers, [0.1, 0.9]))
-        )
+    """The time that the middle 80% of the edges cover, per column of times. Evenly spaced rows tell it."""
+    samples = {
+        f"{table}: {name} ({STEPS if values.kind == STEPS else 'days'})": _evenly_spaced(values.numbers)
         for table, own in edges.items()
         for name, values in own.columns.items()
-        if is_time(values.kind) and not np.isnan(values.numbers).all()
+        if is_time(values.kind)
     }
+    return {name: float(np.ptp(np.quantile(times, [0.1, 0.9]))) for name, times in samples.items() if len(times)}
+
+
+def _evenly_spaced(numbers: np.ndarray) -> np.ndarray:
+    step = 1 + len(numbers) // _SAMPLE_ROWS
+    return np.concatenate([numbers[:0], *(some[~np.isnan(some)][::step].copy() for (some,) in runs(numbers))])
 
 
 def drift_warnings(trained: Layout, later: Layout, edges: dict[str, EdgeRecords]) -> Iterator[str]:

@@ -1,17 +1,20 @@
 """Edge tables as arrays."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from gadkit.errors import InputError
+from gadkit.graph.mapped import spans
 from gadkit.io.tables.columns import Values, choose_kinds, describe, read_values
+from gadkit.io.tables.edge_summaries import count
 from gadkit.io.tables.ids import Ids
 from gadkit.io.tables.kinds import EMPTY, GAPS, NUMBER, TEXT
 from gadkit.io.tables.layout import EdgeLayout, Reading
 from gadkit.io.tables.roles import find_ends, named_as_source
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Table, literals
+from gadkit.io.tables.table import ROW_BYTES, Table, literals, runs
 
 MOST_RELATIONS = 64
 # Without a node table to tell, these are taken for ids.
@@ -26,6 +29,12 @@ class EdgeRecords:
     relation: np.ndarray | None
     weight: np.ndarray | None
     columns: dict[str, Values]
+
+    def of_relation(self, code: int, least: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        """The index and weights of one relation's edges, from runs of at least `least` rows."""
+        for run in spans(self.index.shape[1], ROW_BYTES, least):
+            rows = slice(None) if self.relation is None else self.relation[run] == code
+            yield self.index[:, run][:, rows], None if self.weight is None else self.weight[run][rows]
 
     def keep(self, rows: np.ndarray, renumbered: np.ndarray) -> "EdgeRecords":
         relation, weight = (None if values is None else values[rows] for values in (self.relation, self.weight))
@@ -44,13 +53,17 @@ def read_edges(reading: Reading, tables: dict[str, Table], ids: Ids) -> dict[str
     ends = {name: _ends(reading, table, layout.edges[name]) for name, table in tables.items()}
 
     def indices() -> dict[str, np.ndarray]:
-        return {name: np.stack([ids.rows_of(tables[name], end) for end in ends[name]]) for name in tables}
+        found = {name: reading.db.space.empty(np.int32, 2, table.num_rows) for name, table in tables.items()}
+        for name, table in tables.items():
+            for end, nodes in zip(ends[name], found[name], strict=True):
+                ids.rows_of(table, end, nodes)
+        return found
 
     for name, own in layout.edges.items():
         if name in tables and own.relation and not reading.learning:
             tables[name] = _without_new_relations(reading, tables[name], own.relation, own.relations)
     index = indices() if ids.num_listed else {}
-    if tables and (not index or any((nodes < 0).any() for nodes in index.values())):
+    if tables and (not index or any(some.min() < 0 for nodes in index.values() for (some,) in runs(nodes))):
         for name, table in tables.items():
             tables[name] = _without_gaps(reading, table, ends[name], index.get(name))
         ids.extend([(tables[name], end) for name in tables for end in ends[name]])
@@ -113,9 +126,13 @@ def _without_new_relations(reading: Reading, table: Table, column: str, known: l
 def _without_gaps(reading: Reading, table: Table, ends: list[str], index: np.ndarray | None) -> Table:
     """NULL and the like would become hubs, unless the node table has them as ids."""
     words = literals(word for word in GAPS if index is not None or word not in _LIKE_NAMES)
-    gaps = np.stack([table.values(f"coalesce(lower({table.text(end)}) IN ({words}), true)") for end in ends])
+    conditions = [f"coalesce(lower({table.text(end)}) IN ({words}), true)" for end in ends]
+    if not table.anywhere(" OR ".join(conditions)):
+        return table
+    gaps = np.stack([table.values(condition) for condition in conditions])
     if index is not None:
-        gaps &= index < 0
+        for some, nodes in runs(gaps, index):
+            some &= nodes < 0
     rows = gaps[0] | gaps[1]
     return _without(reading, table, ends[gaps[:, rows.argmax()].argmax()], rows, "is no id.") if rows.any() else table
 
@@ -132,7 +149,7 @@ def _without(reading: Reading, table: Table, column: str, rows: np.ndarray, prob
 
 def _require_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids, near: np.ndarray) -> None:
     """One end may be outsiders, such as merchants, and the nodes may be a few of those in the edges."""
-    named = np.stack([np.bincount(nodes, minlength=len(near)) > 0 for nodes in index])
+    named = np.stack([count(nodes, len(near)) > 0 for nodes in index])
     totals, failed = named.sum(1), named[:, ids.num_listed :].sum(1)
     for side, missed in enumerate((named & near).sum(1)):
         if missed > min(failed[side] / 2, totals[side] / 10):
@@ -151,7 +168,10 @@ def _records(reading: Reading, table: Table, own: EdgeLayout, index: np.ndarray)
     if own.relation:
         reading.summary.assign(table, "relation", own.relation)
         relation = table.positions(table.text(own.relation), table.db.lookup(own.relations))
-        table.refuse(own.relation, relation < 0, f"is none of the relations {listed(own.relations)}.")
+        for run in spans(len(relation), ROW_BYTES):
+            table.refuse(
+                own.relation, relation[run] < 0, f"is none of the relations {listed(own.relations)}.", run.start
+            )
     columns = {name: read_values(reading, table, name, kind) for name, kind in own.kinds.items()}
     for name, kind in own.kinds.items():
         reading.summary.assign(table, f"{describe(kind)}, summarised per node", name)
@@ -159,7 +179,8 @@ def _records(reading: Reading, table: Table, own: EdgeLayout, index: np.ndarray)
         reading.summary.assign(table, "weight", own.weight)
         is_read = own.kinds.get(own.weight) == NUMBER
         weight = (columns[own.weight] if is_read else read_values(reading, table, own.weight, NUMBER)).numbers
-        table.refuse(own.weight, ~(weight > 0), "is not positive, as a weight must be.")
+        for run in spans(len(weight), ROW_BYTES):
+            table.refuse(own.weight, ~(weight[run] > 0), "is not positive, as a weight must be.", run.start)
     return EdgeRecords(index, relation, weight, columns)
 
 

@@ -35,9 +35,9 @@ class Ids:
     def __contains__(self, value: str) -> bool:
         return bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE key = ? LIMIT 1", value))
 
-    def rows_of(self, table: Table, column: str) -> np.ndarray:
+    def rows_of(self, table: Table, column: str, out: np.ndarray | None = None) -> np.ndarray:
         """The node of each cell, or -1."""
-        return table.positions(table.text(column), self.sql)
+        return table.positions(table.text(column), self.sql, out)
 
     def extend(self, columns: list[tuple[Table, str]]) -> None:
         """Make nodes of the ids in these columns that are not nodes yet."""
@@ -57,7 +57,7 @@ class Ids:
         return np.bincount(nodes, minlength=len(self)) > 0
 
     def text(self) -> np.ndarray:
-        return self.db.arrays(f"FROM {self.sql}")[0].astype(np.dtypes.StringDType())
+        return np.concatenate([keys.astype(np.dtypes.StringDType()) for _, keys in self.db.in_runs(self.sql, "key")])
 
     def mismatch(self, table: Table, column: str, unmatched: np.ndarray, failed: int, total: int) -> InputError:
         """The error for a table in which most ids fail to match; `unmatched` marks their rows."""

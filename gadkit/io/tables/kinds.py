@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.io.tables.table import Table, literals
+from gadkit.io.tables.table import Table, literals, runs
 
 NUMBER, TEXT, EMPTY, STEPS = "number", "text", "empty", "steps"
 # Gaps among numbers, dates, labels and keys. Among ids and categories they are ordinary text.
@@ -17,6 +17,7 @@ GAPS = ("na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "\\n", "none", "unkno
 YES, NO = ("true", "yes"), ("false", "no")
 
 _SAMPLE_ROWS = 5000
+_LARGEST = np.finfo(np.float32).max
 _DAY = 86_400
 _PER_DAY = {"seconds": _DAY, "milliseconds": 1000 * _DAY, STEPS: 1}
 # Days since 1970 that a number must amount to, to pass for a time: 1995 to 2060.
@@ -113,18 +114,21 @@ def _sample(table: Table, name: str, decimal_comma: bool | None, one_in: int) ->
 def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool | None) -> np.ndarray:
     """(rows,) float64 with NaN for gaps. Times are days since 1970, or steps."""
     if kind == NUMBER or kind in _PER_DAY:
-        values = table.values(_number_sql(table, name, decimal_comma)) / _PER_DAY.get(kind, 1)
+        expression = _number_sql(table, name, decimal_comma)
         problem = (
             f"is not a number, as this column's cells must be. {_BOTH_OPTIONS} Write numbers without a currency or "
             "unit. If the column holds codes, give it to `fit` with --category; or leave it out with --ignore."
         )
     else:
-        values = table.values(_days_sql(table, name, kind))
+        expression = _days_sql(table, name, kind)
         problem = "cannot be read as a date. Write all alike and with a four-digit year, best as 2024-01-31."
-    table.refuse(name, np.ma.getmaskarray(values), problem)
-    values = np.ma.getdata(values)
-    too_large = np.abs(values) > np.finfo(np.float32).max
-    table.refuse(name, too_large, "is infinite or too large. Leave the cell empty if the value is missing.")
+    values = table.db.space.empty(np.float64, table.num_rows)
+    for run, read in table.db.in_runs(table.sql, expression):
+        table.refuse(name, np.ma.getmaskarray(read), problem, run.start)
+        too_large = np.abs(np.divide(np.ma.getdata(read), _PER_DAY.get(kind, 1), out=values[run])) > _LARGEST
+        table.refuse(
+            name, too_large, "is infinite or too large. Leave the cell empty if the value is missing.", run.start
+        )
     if kind == NUMBER and decimal_comma is None and table.separator != "," and table.column(name).type == "VARCHAR":
         _refuse_possible_thousands(table, name, values)
     return values
@@ -132,13 +136,18 @@ def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool | None)
 
 def _refuse_possible_thousands(table: Table, name: str, values: np.ndarray) -> None:
     """Beside 287, the cell 1.477 may well be a whole number."""
-    filled, text = ~np.isnan(values), table.text(name)
-    if (np.abs(values) >= 1000).any() or not (values % 1 == 0).any() or not (values % 1 > 0).any():
+    seen = np.array(
+        [[(abs(some) >= 1000).any(), (some % 1 == 0).any(), (some % 1 > 0).any()] for (some,) in runs(values)]
+    )
+    if seen.reshape(-1, 3).any(0).tolist() != [False, True, True]:
         return
-    fits = table.values(f"coalesce(regexp_full_match({text}, ?), false)", _WHOLE_OR_THOUSANDS)
-    pointed = table.values(f"coalesce(contains({text}, '.'), false)")
-    if fits[filled].all() and not pointed[filled].all():
-        table.refuse(name, pointed, f"may have a decimal point or a thousands separator. {_BOTH_OPTIONS}")
+    text, filled = table.text(name), f"NOT isnan({_number_sql(table, name, None)})"
+    misfit = table.anywhere(f"{filled} AND NOT regexp_full_match({text}, ?)", _WHOLE_OR_THOUSANDS)
+    if not misfit and table.anywhere(f"{filled} AND NOT contains({text}, '.')"):
+        for run, pointed in table.db.in_runs(table.sql, f"coalesce(contains({text}, '.'), false)"):
+            table.refuse(
+                name, pointed, f"may have a decimal point or a thousands separator. {_BOTH_OPTIONS}", run.start
+            )
 
 
 def _number_sql(table: Table, name: str, decimal_comma: bool | None) -> str:

@@ -1,8 +1,10 @@
 """Finds features that nearly equal the label, by value, by category or by their gaps."""
 
 import numpy as np
+import torch
 
 from gadkit.graph import Graph
+from gadkit.graph.mapped import take
 
 _ROWS_PER_CLASS, _LEAST_PER_CLASS = 2000, 5
 # One rule on one column is suspect if it reaches either.
@@ -15,7 +17,7 @@ def find_leaks(graph: Graph) -> list[str]:
     if min(map(len, classes)) < _LEAST_PER_CLASS:
         return []
     anomalies, normals = (random.permutation(nodes)[:_ROWS_PER_CLASS] for nodes in classes)
-    columns = graph.x[np.concatenate([anomalies, normals])].cpu().numpy().T
+    columns = take(graph.x, torch.from_numpy(np.concatenate([anomalies, normals])).to(graph.device)).cpu().numpy().T
     names = graph.feature_names or [f"column {index}" for index in range(graph.num_features)]
     odds = len(classes[0]) / len(classes[1])
     return [

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -13,14 +14,37 @@ from typing import Any
 import numpy as np
 
 from gadkit.errors import InputError, unknown_name
+from gadkit.graph.mapped import Scratch, spans
 
 # Beyond this, DuckDB works from the scratch folder and leaves the memory to the graph.
 _LEAST_MEMORY_MB, _MEMORY_MB_PER_CORE = 2000, 250
+# About what one row takes while a run of them is worked on.
+ROW_BYTES = 16
+
+# The folder and the limit in megabytes, while rows are to stay on disk.
+_out_of_core: ContextVar[tuple[Path, int] | None] = ContextVar("out_of_core", default=None)
+
+
+@contextmanager
+def out_of_core(folder: Path, megabytes: int) -> Iterator[None]:
+    """Within it, whatever has a value per row of a table lies in nameless files of the folder."""
+    token = _out_of_core.set((folder, megabytes))
+    try:
+        yield
+    finally:
+        _out_of_core.reset(token)
+
+
+def runs(*arrays: np.ndarray, least: int = 1) -> Iterator[tuple[np.ndarray, ...]]:
+    """Consecutive parts of arrays with a value per row, along their last axis."""
+    for run in spans(arrays[0].shape[-1], ROW_BYTES, least):
+        yield tuple(array[..., run] for array in arrays)
 
 
 class Database:
-    def __init__(self, connection: Any, scratch: Path) -> None:
+    def __init__(self, connection: Any, scratch: Path, on_disk: bool) -> None:
         self.connection, self.scratch, self._numbers = connection, scratch, count()
+        self.on_disk, self.space = on_disk, Scratch(scratch if on_disk else None)
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self.connection.execute(query, parameters).fetchall()
@@ -37,6 +61,22 @@ class Database:
         self.rows(f"CREATE TABLE {name} AS {query}", *parameters)
         return name
 
+    def drop_tables(self) -> None:
+        for (name,) in self.rows("SELECT table_name FROM duckdb_tables()"):
+            self.rows(f"DROP TABLE {name}")
+
+    def append(self, table: str, columns: dict[str, np.ndarray]) -> None:
+        self.rows(f"INSERT INTO {table} FROM {(name := self.view(columns))}")
+        self.connection.unregister(name)
+
+    def in_runs(self, table: str, expression: str, *parameters: Any) -> Iterator[tuple[slice, np.ndarray]]:
+        """The values of an expression over a stored table: on disk a bounded run at a time, and else all at once."""
+        query, length = f"SELECT {expression} FROM {table}", self.rows(f"SELECT count(*) FROM {table}")[0][0]
+        if not self.on_disk:
+            yield slice(0, length), self.arrays(query, *parameters)[0]
+        for run in spans(length, ROW_BYTES) if self.on_disk else ():
+            yield run, self.arrays(f"{query} WHERE rowid >= {run.start} AND rowid < {run.stop}", *parameters)[0]
+
     def lookup(self, keys: Iterable[str]) -> str:
         return self.store("SELECT unnest(?::VARCHAR[]) AS key", list(keys))
 
@@ -50,17 +90,30 @@ class Database:
 def database() -> Iterator[Database]:
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="gadkit-") as scratch:
+    cores = os.cpu_count() or 1
+    folder, megabytes = _out_of_core.get() or (None, max(_LEAST_MEMORY_MB, _MEMORY_MB_PER_CORE * cores))
+    with tempfile.TemporaryDirectory(prefix="gadkit-", dir=folder) as scratch:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "temp_directory": scratch,
-            "memory_limit": f"{max(_LEAST_MEMORY_MB, _MEMORY_MB_PER_CORE * (os.cpu_count() or 1))}MB",
+            "memory_limit": f"{megabytes}MB",
         }
+        if folder:
+            settings["threads"] = min(cores, max(1, megabytes // _MEMORY_MB_PER_CORE))
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield Database(connection, Path(scratch))
+            try:
+                yield Database(connection, Path(scratch), on_disk=folder is not None)
+            except (duckdb.OutOfMemoryException, InputError) as error:
+                if not isinstance(cause := error.__cause__ or error, duckdb.OutOfMemoryException):
+                    raise
+                remedy = "Raise --memory" if folder else "Make a store with `gadkit prepare --memory SIZE`"
+                raise InputError(
+                    f"DuckDB needs more than {megabytes} MB for these tables, or more disk. {remedy}. "
+                    f"({str(cause).splitlines()[0][:200]})"
+                ) from error
 
 
 def folded(name: str) -> str:
@@ -129,12 +182,23 @@ class Table:
     def values(self, expression: str, *parameters: Any) -> np.ndarray:
         return self.db.arrays(f"SELECT {expression} FROM {self.sql}", *parameters)[0]
 
-    def positions(self, expression: str, lookup: str) -> np.ndarray:
+    def anywhere(self, condition: str, *parameters: Any) -> bool:
+        return bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1", *parameters))
+
+    def positions(self, expression: str, lookup: str, out: np.ndarray | None = None) -> np.ndarray:
         """(rows,) int32: the row of each value in `lookup`, a table with the column `key`; -1 if it is not there."""
+        positions = self.db.space.empty(np.int32, self.num_rows) if out is None else out
+        if self.db.on_disk:
+            joined = f"{self.sql} t LEFT JOIN {lookup} l ON {expression} = l.key"
+            ordered = self.db.store(f"SELECT coalesce(l.rowid, -1)::INTEGER AS place FROM {joined} ORDER BY t.rowid")
+            for run, found in self.db.in_runs(ordered, "place"):
+                positions[run] = found
+            self.db.rows(f"DROP TABLE {ordered}")
+            return positions
         rows, found = self.db.arrays(
             f"SELECT t.rowid AS a, l.rowid::INTEGER AS b FROM {self.sql} t JOIN {lookup} l ON {expression} = l.key"
         )
-        positions = np.full(self.num_rows, -1, np.int32)
+        positions[:] = -1
         positions[rows] = found
         return positions
 
@@ -146,10 +210,10 @@ class Table:
         marked = f"{self.sql} POSITIONAL JOIN {self.db.view({'dropped': rows})}"
         return replace(self, sql=self.db.store(f"SELECT * EXCLUDE (dropped) FROM {marked} WHERE NOT dropped"))
 
-    def refuse(self, name: str, faulty: np.ndarray, problem: str) -> None:
-        """Raise for the first row where `faulty` is true, if any."""
+    def refuse(self, name: str, faulty: np.ndarray, problem: str, first: int = 0) -> None:
+        """Raise for the first row where `faulty`, which starts at row `first`, is true, if any."""
         if faulty.any():
-            raise self.error(name, int(faulty.argmax()), problem)
+            raise self.error(name, first + int(faulty.argmax()), problem)
 
     def error(self, name: str, row: int, problem: str) -> InputError:
         line, value = self.db.rows(f"SELECT line, {self.text(name)} FROM {self.sql} WHERE rowid = ?", row)[0]

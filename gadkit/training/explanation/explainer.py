@@ -35,12 +35,13 @@ def explain(model: "Detector", graph: Graph, node_id: str | int) -> Explanation:
 
 
 class Explainer:
-    """Explains nodes of one graph. Passing the model's `scores` for it saves a pass over the graph per node."""
+    """Explains nodes of one graph. Passing the model's `scores` for it saves scoring each node."""
 
     def __init__(
         self, model: "Detector", graph: Graph, scores: Tensor | None = None, effort: Effort | None = None
     ) -> None:
         self.model, self.graph, self.scores = model, model.prepare(graph), scores
+        self._given = graph
         self.links, self.tests = effort or Effort()
         self.links = min(self.links, max(_LEAST_LINKS, self.links * _WIDE // self.graph.num_features))
         self.typical, self.spread = typical_values(self.graph)
@@ -48,7 +49,7 @@ class Explainer:
 
     def explain(self, row: int) -> Explanation:
         node = torch.tensor([row], device=self.graph.device)
-        score = self.model.score_prepared(self.graph, node)[0] if self.scores is None else self.scores[row].double()
+        score = self.model.score(self._given, nodes=node)[0] if self.scores is None else self.scores[row].double()
         field = Field(self.graph, row, self.model.hops, self.links)
         # Copies would share the context of a model that reads the whole graph.
         trials = _Trials(self, field, together=not (math.isinf(self.model.hops) and field.complete))

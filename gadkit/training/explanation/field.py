@@ -13,7 +13,8 @@ from gadkit.graph import Graph, Relation
 from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure
-from gadkit.training.explanation.walk import Entries, Walk, structures_of
+from gadkit.graph.mapped import take
+from gadkit.training.explanation.walk import Entries, Walk
 
 # A model that looks further sees the nodes at this distance as if they had no other neighbours.
 _MOST_STEPS = 6
@@ -56,12 +57,13 @@ class Field:
         self.complete = reached and not walk.sampled
         self._needs_weights = not self.complete or (walk.steps <= hops and len(walk.frontier) > 0)
         self.nodes = (walk.ring >= 0).nonzero()[:, 0]
+        self._x = take(graph.x, self.nodes)
         self.centre = int(self._local(self.nodes.new_tensor(node)))
         # Per relation, the neighbours that can be removed one by one.
         self.removable = torch.zeros(len(graph.relations), len(self.nodes), dtype=torch.bool, device=graph.device)
         self._structures: dict[str, list[Structure]] = {}
         for number, (name, relation) in enumerate(graph.relations.items()):
-            own, *sides = structures_of(relation)
+            own, *sides = relation.structures
             mirrors = zip([own, *sides], [own, *sides[::-1]], strict=True)
             self._structures[name] = [self._restricted(walk, structure, mirror) for structure, mirror in mirrors]
             if name not in self.crowded:
@@ -76,7 +78,7 @@ class Field:
     def copies(self, removals: Sequence[Removal], typical: Tensor) -> tuple[Graph, Tensor]:
         """One graph with a disjoint copy of the field per removal, and the row of the centre in each."""
         count, graph = len(removals), self.graph
-        x = graph.x[self.nodes].repeat(count, 1, 1)
+        x = self._x.repeat(count, 1, 1)
         # The neighbours that the centre loses. A mark on the centre itself stands for all of them.
         cut = self.removable.new_zeros(count, *self.removable.shape)
         for copy, (kind, members) in enumerate(removals):

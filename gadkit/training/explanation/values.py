@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Graph
+from gadkit.graph.mapped import take
 
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 20_000
 _MINUTES_PER_DAY = 24 * 60
@@ -18,7 +19,7 @@ def typical_values(graph: Graph) -> tuple[Tensor, Tensor]:
     A column that is mostly missing is typically missing.
     """
     rows = min(_SAMPLE_ROWS, math.ceil(_SAMPLE_VALUES / graph.num_features))
-    x = graph.x[:: math.ceil(graph.num_nodes / rows)].cpu()
+    x = take(graph.x, torch.arange(0, graph.num_nodes, math.ceil(graph.num_nodes / rows), device=graph.device)).cpu()
     typical = x.nanmedian(0).values
     for column, name in enumerate(graph.feature_names or ()):
         if name in graph.categories:

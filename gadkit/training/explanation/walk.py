@@ -7,10 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gadkit.graph import Graph, Relation
-from gadkit.graph.adjacency import offsets_of
+from gadkit.graph import Graph
+from gadkit.graph.adjacency import entries_in
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure
+from gadkit.graph.mapped import take
 
 # Quotas are counted in these parts of a link, so that a step can also read fewer links than it has lists.
 _PARTS = 256
@@ -24,12 +25,6 @@ class Entries(NamedTuple):
     rows: Tensor
     columns: Tensor
     weights: Tensor
-
-
-def structures_of(relation: Relation) -> list[Structure]:
-    """The symmetric structure, then the incoming and outgoing sides of a directed relation."""
-    sides = [relation.incoming, relation.outgoing] if relation.directed else []
-    return [each.structure for each in (relation, *sides)]
 
 
 class Walk:
@@ -66,7 +61,7 @@ class Walk:
         quota = max(1, bisect_right(quotas, limit * _PARTS, key=lambda quota: int(lengths.clamp(max=quota).sum())))
         met = []
         for name, relation in self.relations.items():
-            for structure in structures_of(relation):
+            for structure in relation.structures:
                 lists, counts = self._lists(structure)
                 self._read[structure].append(entries := self._sample(structure, lists, counts, quota))
                 met.append(entries.columns)
@@ -88,7 +83,7 @@ class Walk:
         allowed = (quota + rounding % _PARTS) // _PARTS
         taken = counts.where(counts <= allowed, allowed.clamp(max=_LARGEST_SAMPLE))
         owner = torch.repeat_interleave(taken)
-        place = torch.arange(len(owner), device=lists.device) - offsets_of(taken)[owner]
+        place = entries_in(torch.zeros_like(taken), taken)[1]
         at = structure.offsets[lists[owner]] + (place * counts[owner] + shift[owner] % counts[owner]) // taken[owner]
-        weights = torch.ones_like(at, dtype=torch.float32) if structure.weights is None else structure.weights[at]
-        return Entries(lists[owner], structure.columns[at].long(), weights)
+        weights = torch.ones_like(at, dtype=torch.float32) if structure.weights is None else take(structure.weights, at)
+        return Entries(lists[owner], take(structure.columns, at).long(), weights)

@@ -3,13 +3,19 @@
 import hashlib
 import secrets
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
-from gadkit.graph import Graph
+from gadkit.graph import Graph, Split
 from gadkit.graph.adjacency import Adjacency
-from gadkit.training import Detector, RecipeDetector, Schema
+from gadkit.graph.mapped import digest_of, take
+from gadkit.training.schema import Schema
+
+if TYPE_CHECKING:
+    from gadkit.training.base import Detector
 
 
 def graph_fingerprint(graph: Graph) -> str:
@@ -21,16 +27,20 @@ def graph_fingerprint(graph: Graph) -> str:
             tensors.append(rows.weights)
     digest = hashlib.sha256(repr(Schema.of(graph)).encode())
     for tensor in tensors:
-        digest.update(repr(tensor.shape).encode())
-        digest.update(tensor.cpu().contiguous().numpy().data)
+        digest.update(f"{tensor.shape} {digest_of(tensor)}".encode())
     return digest.hexdigest()
 
 
-def detector_fingerprint(model: Detector, schema: Schema) -> str:
+def outline(model: "Detector", graph: Graph, split: Split) -> str:
+    """Tells most differences between two runs without a pass over the features or the edges."""
+    sample = take(graph.x, torch.arange(0, graph.num_nodes, 1 + graph.num_nodes // 64, device=graph.device))
+    digests = [digest_of(tensor) for tensor in (sample, graph.labels, *split.parts.values())]
+    return hashlib.sha256(f"{model!r} {graph!r} {Schema.of(graph).relations} {digests}".encode()).hexdigest()
+
+
+def detector_fingerprint(model: "Detector", parts: Iterable[object]) -> str:
     """Covers the source of the packages that the detector is made of, so that editing a plugin reruns it."""
-    classes = list(type(model).__mro__)
-    if isinstance(model, RecipeDetector):
-        classes += [base for part in model.unbuilt_network(schema).slots.values() for base in type(part).__mro__]
+    classes = [base for each in (model, *parts) for base in type(each).__mro__]
     digest = hashlib.sha256(f"{model!r} {model.device} {torch.__version__}".encode())
     for package in sorted({each.__module__.partition(".")[0] for each in classes} - {"builtins", "torch"}):
         source = getattr(sys.modules.get(package), "__file__", None)

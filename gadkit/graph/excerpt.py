@@ -1,0 +1,120 @@
+"""The part of a relation around some nodes, renumbered in rising order. Every node keeps its true degree.
+
+Only the inner nodes have their lists, which may be samples. The others form the rim, and are there to be read.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from gadkit.graph.adjacency import Adjacency, offsets_of
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.lists import Lists, Merged, merged_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    # Cliques if the lists are samples of shared keys.
+    whole: Lists | Cliques
+    # Each node's number there.
+    nodes: Tensor
+    # Which nodes' lists were cut down, if any were.
+    cut: Tensor | None = None
+    unit: float = 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Excerpt(Adjacency):
+    origin: Origin
+    # The same entries, before a sample's weights were raised to add up to the degree.
+    plain: Adjacency
+    looped: bool = False
+    # For one side of a directed relation, the excerpt of the relation itself.
+    both: "Excerpt | None" = None
+
+    @classmethod
+    def of(cls, plain: Adjacency, origin: Origin, both: "Excerpt | None" = None) -> "Excerpt":
+        weights = plain.weights
+        if origin.cut is not None:
+            cut = origin.cut.nonzero()[:, 0]
+            factors = torch.ones_like(plain.degree)
+            factors[cut] = (origin.whole.degree_of(origin.nodes[cut]) / origin.unit).to(factors) / plain.degree[cut]
+            weights = factors.index_select(0, plain.rows) * (1 if weights is None else weights)
+        return cls(plain.offsets, plain.columns, weights, origin=origin, plain=plain, both=both)
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return (self.origin.whole.degree_of(self.origin.nodes) / self.origin.unit + self.looped).to(self.device)
+
+    @cached_property
+    def full_counts(self) -> Tensor:
+        return self.origin.whole.most_of(self.origin.nodes).to(self.device) + self.looped
+
+    @property
+    def names(self) -> Tensor:
+        return self.origin.nodes.to(self.device)
+
+    @property
+    def symmetrised(self) -> "Excerpt":
+        return self.both or self
+
+    def explicit(self, limit: int, seed: int) -> "Excerpt":
+        whole = self.origin.whole
+        if not isinstance(whole, Cliques):
+            return self
+        return Excerpt.of(self.plain, replace(self.origin, whole=whole.ring(limit, seed)))
+
+    def with_self_loops(self) -> "Excerpt":
+        rows = super().with_self_loops()
+        return replace(self, offsets=rows.offsets, columns=rows.columns, weights=rows.weights, looped=True)
+
+    def in_units(self, unit: float) -> "Excerpt":
+        if self.plain.weights is None or unit == 1:
+            return self
+        origin = replace(self.origin, unit=self.origin.unit * unit)
+        return Excerpt.of(self.plain.in_units(unit), origin, self.both and self.both.in_units(unit))
+
+    def to(self, device: torch.device) -> "Excerpt":
+        if device == self.device:
+            return self
+        moved = cast(Excerpt, super().to(device))
+        return replace(moved, plain=self.plain.to(device), both=self.both and self.both.to(device))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Excerpt"]) -> "Excerpt":
+        """Of `explicit` excerpts over the same nodes."""
+        origins = [part.origin for part in parts]
+        cuts = [origin.cut for origin in origins if origin.cut is not None]
+        whole = Merged([(cast(Lists, origin.whole), origin.unit) for origin in origins])
+        origin = Origin(whole, origins[0].nodes, torch.stack(cuts).any(0) if cuts else None)
+        merged = cls.of(merged_rows([part.plain for part in parts], parts[0].num_nodes), origin)
+        return merged.with_self_loops() if any(part.looped for part in parts) else merged
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CliquesExcerpt(Cliques):
+    """Shared keys, with every member of the inner nodes' cliques."""
+
+    whole: Cliques
+    nodes: Tensor
+    inner: Tensor
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return self.whole.degree_of(self.nodes).to(self.device)
+
+    def explicit(self, limit: int, seed: int) -> Excerpt:
+        ring = self.whole.ring(limit, seed)
+        lists = ring.lists_of(self.nodes[self.inner])
+        plain = placed(lists, self.inner, torch.searchsorted(self.nodes, lists.columns), len(self.nodes))
+        return Excerpt.of(plain, Origin(ring, self.nodes)).to(self.device)
+
+
+def placed(lists: Adjacency, rows: Tensor, columns: Tensor, num_nodes: int) -> Adjacency:
+    """`lists` as the rising `rows` of a square structure, with new `columns`."""
+    counts = lists.counts.new_zeros(num_nodes).index_copy_(0, rows, lists.counts)
+    return Adjacency(offsets_of(counts), columns.int(), lists.weights)

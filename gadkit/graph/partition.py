@@ -1,0 +1,116 @@
+"""One rank's range of a relation's rows. Node values have those rows only, and ops fetch the rest as they need it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NoReturn, cast
+
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph.adjacency import Adjacency
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.lists import Lists, Merged, spilled
+from gadkit.ranks import Ranks
+
+# What a row costs besides its entries, in entries.
+_ROW_COST = 8
+
+
+@dataclass(frozen=True)
+class Partition:
+    ranks: Ranks
+    # Rank r owns the nodes from bounds[r] up to bounds[r + 1].
+    bounds: tuple[int, ...]
+    device: torch.device
+
+    @classmethod
+    def balanced(
+        cls, structures: Sequence[Adjacency | Cliques], num_nodes: int, ranks: Ranks, device: torch.device
+    ) -> "Partition":
+        if num_nodes < ranks.size:
+            raise InputError(f"{ranks.size} ranks cannot share a graph of {num_nodes} nodes.")
+        work = _ROW_COST * torch.arange(num_nodes + 1)
+        for structure in structures:
+            work += structure.offsets.cpu() if isinstance(structure, Adjacency) else 0
+        steps = torch.arange(ranks.size + 1)
+        bounds = torch.searchsorted(work, work[-1] * steps // ranks.size)
+        # Every rank gets a row, whatever the hubs.
+        bounds = (bounds - steps).cummax(0).values.clamp(0, num_nodes - ranks.size) + steps
+        return cls(ranks, tuple(bounds.tolist()), device)
+
+    @property
+    def own(self) -> slice:
+        return slice(*self.bounds[self.ranks.rank : self.ranks.rank + 2])
+
+    @property
+    def nodes(self) -> Tensor:
+        return torch.arange(self.own.start, self.own.stop)
+
+    def owners(self, nodes: Tensor) -> Tensor:
+        return torch.bucketize(nodes, nodes.new_tensor(self.bounds[1:]), right=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Partitioned:
+    whole: Lists | Cliques
+    partition: Partition
+    # For one side of a directed relation: the other side, and the relation itself.
+    others: tuple[Lists, Lists] | None = None
+    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    # The ops apply the whole's.
+    weights = None
+
+    @property
+    def num_nodes(self) -> int:
+        return self.partition.own.stop - self.partition.own.start
+
+    @property
+    def device(self) -> torch.device:
+        return self.partition.device
+
+    @property
+    def symmetric(self) -> bool:
+        return self.whole.symmetric
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return self.whole.degree_of(self.partition.nodes).to(self.device)
+
+    @cached_property
+    def num_entries(self) -> int:
+        """Of all ranks, so that they take the same branches."""
+        return self.gathered.num_entries
+
+    @cached_property
+    def gathered(self) -> Adjacency | Cliques:
+        return self.whole if isinstance(self.whole, Adjacency | Cliques) else spilled(self.whole)
+
+    @property
+    def transposed(self) -> "Partitioned":
+        return self if self.symmetric else self._transposed
+
+    @property
+    def symmetrised(self) -> "Partitioned":
+        return self if self.symmetric else self._symmetrised
+
+    @cached_property
+    def _transposed(self) -> "Partitioned":
+        return Partitioned(self.others[0] if self.others else self.gathered.transposed, self.partition)
+
+    @cached_property
+    def _symmetrised(self) -> "Partitioned":
+        return Partitioned(self.others[1] if self.others else self.gathered.symmetrised, self.partition)
+
+    def explicit(self, limit: int, seed: int) -> "Partitioned":
+        return replace(self, whole=self.whole.ring(limit, seed)) if isinstance(self.whole, Cliques) else self
+
+    def refuse(self) -> NoReturn:
+        raise InputError("On a partitioned graph, only sums, means and polynomials can read the edges.")
+
+    @classmethod
+    def merged(cls, parts: Sequence["Partitioned"]) -> "Partitioned":
+        """Of `explicit` ones."""
+        return cls(Merged([(cast(Lists, part.whole), 1) for part in parts]), parts[0].partition)

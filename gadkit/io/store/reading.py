@@ -1,0 +1,94 @@
+"""Opens a store. Small arrays are read and checked whole; large ones are mapped, and checked as they are used."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gadkit.errors import InputError
+from gadkit.graph import Graph, Relation, Split
+from gadkit.graph.adjacency import Adjacency, require_columns
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.mapped import digest_of, is_mapped, map_array, spans
+from gadkit.graph.stored_ids import StoredIds
+from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store
+
+
+def open_store(path: str | os.PathLike[str]) -> Graph:
+    if not is_store(path):
+        raise InputError(f"{path} is a directory, but no store: it lacks {MANIFEST}. `gadkit prepare` makes one.")
+    try:
+        manifest = json.loads(Path(path, MANIFEST).read_bytes())
+        if (version := manifest["store_version"]) > STORE_VERSION:
+            raise InputError(f"It has store format {version}, and this gadkit reads up to {STORE_VERSION}. Upgrade it.")
+        return _Reader(Path(path), manifest).graph()
+    except InputError as error:
+        raise InputError(f"Cannot read the store {path}. {error}") from error
+    except (ValueError, KeyError, TypeError, IndexError) as error:
+        raise InputError(f"Cannot read the store {path}. Its {MANIFEST} is damaged ({error!r}).") from error
+
+
+class _Reader:
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder, self.manifest, self.arrays = folder, manifest, manifest["arrays"]
+        self.num_nodes, self.num_features = self.arrays["x"]["shape"]
+
+    def graph(self) -> Graph:
+        manifest, nodes, ids = self.manifest, self.num_nodes, None
+        if "ids.text" in self.arrays:
+            text = self._array("ids.text", "u1")
+            ids = StoredIds(self._offsets("ids.offsets", len(text)), text)
+        parts = ("train", "val", "test")
+        splits = [
+            Split(*(self._array(f"split{at}.{part}", "<i8") for part in parts)) for at in range(manifest["splits"])
+        ]
+        return Graph.unchecked(
+            self._array("x", "<f4", nodes, self.num_features),
+            {name: self._relation(f"relation{at}") for at, name in enumerate(manifest["relations"])},
+            self._array("y", "<i8", nodes) if "y" in self.arrays else None,
+            ids,
+            manifest["feature_names"] and tuple(manifest["feature_names"]),
+            {name: tuple(values) for name, values in manifest["categories"].items()},
+            tuple(splits),
+            manifest["origin"],
+        )
+
+    def _relation(self, name: str) -> Relation:
+        if f"{name}.keys" in self.arrays:
+            return Relation(Cliques(self._array(f"{name}.keys", "<i8", self.num_nodes)))
+        both, *sides = (self._rows(f"{name}.{side}") for side in SIDES if f"{name}.{side}.columns" in self.arrays)
+        return Relation(both, (Relation(sides[0]), Relation(sides[1])) if sides else None)
+
+    def _rows(self, name: str) -> Adjacency:
+        columns, weighted = self._array(f"{name}.columns", "<i4"), f"{name}.weights" in self.arrays
+        weights = self._array(f"{name}.weights", "<f4", len(columns)) if weighted else None
+        rows = Adjacency(self._offsets(f"{name}.offsets", len(columns)), columns, weights, name.endswith(SIDES[0]))
+        if not rows.is_mapped:
+            require_columns(columns, self.num_nodes)
+        if weighted:
+            vars(rows)["degree"] = self._array(f"{name}.degree", "<f4", self.num_nodes)
+        return rows
+
+    def _offsets(self, name: str, end: int) -> Tensor:
+        offsets = self._array(name, "<i8", self.num_nodes + 1)
+        rising = all(torch.all(offsets[run] <= offsets[1:][run]) for run in spans(self.num_nodes, 8))
+        if not (rising and offsets[0] == 0 and offsets[-1] == end):
+            raise self._damaged(name)
+        return offsets
+
+    def _array(self, name: str, dtype: str, *shape: int) -> Tensor:
+        path, shape = file_of(self.folder, name), shape or (self.arrays[name]["shape"][0],)
+        if not path.is_file() or path.stat().st_size != math.prod(shape) * np.dtype(dtype).itemsize:
+            raise InputError(f"{path.name} is missing or has the wrong size. Copy or prepare the store again.")
+        array = map_array(path, np.dtype(dtype), shape, self.arrays[name]["sha256"])
+        if not is_mapped(array) and digest_of(array) != self.arrays[name]["sha256"]:
+            raise self._damaged(name)
+        return array
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(f"{file_of(self.folder, name).name} is damaged. Copy or prepare the store again.")

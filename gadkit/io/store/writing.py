@@ -1,0 +1,139 @@
+"""Writes a store beside its place, and moves it there once it is whole."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gadkit import __version__
+from gadkit.errors import InputError
+from gadkit.files import atomic_path, locked
+from gadkit.graph import Graph, Relation
+from gadkit.graph.adjacency import Adjacency, offsets_of
+from gadkit.graph.graph import ID_BYTES
+from gadkit.graph.mapped import blocks, spans
+from gadkit.graph.stored_ids import encoded
+from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store
+
+
+@contextmanager
+def draft_of_store(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields an empty folder that takes the place of `path` once the block ends without an error."""
+    target = Path(path).resolve()
+    _require_replaceable(target, path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    work = target.with_name(f".{target.name}.draft")
+    work.mkdir(exist_ok=True)
+    draft, earlier = work / "new", work / "earlier"
+    with locked(work, f"Another process is preparing {path}."):
+        # What a killed run left. If it fell between the two renames, the earlier store goes back first.
+        if is_store(earlier) and not target.exists():
+            earlier.rename(target)
+        for left in (draft, earlier):
+            shutil.rmtree(left, ignore_errors=True)
+        try:
+            draft.mkdir()
+            yield draft
+            _require_replaceable(target, path)
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+                target.rename(earlier)
+            draft.rename(target)
+        finally:
+            if earlier.exists() and not target.exists():
+                earlier.rename(target)
+            shutil.rmtree(work)
+
+
+def _require_replaceable(target: Path, shown: str | os.PathLike[str]) -> None:
+    if not target.exists():
+        return
+    if not target.is_dir():
+        raise InputError(f"{shown} is a file. A store is a folder; choose another place.")
+    own = {MANIFEST}
+    if is_store(target):
+        try:
+            own |= {file_of(target, name).name for name in json.loads((target / MANIFEST).read_bytes())["arrays"]}
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{shown} holds a damaged store. Delete it, or choose another place.") from error
+    if others := sorted({entry.name for entry in target.iterdir()} - own):
+        raise InputError(f"{shown} holds {others[0]}, which is no part of a store. Choose an empty or new folder.")
+
+
+def write_store(graph: Graph, folder: Path) -> None:
+    """Into an empty folder."""
+    writer = _Writer(folder)
+    writer.write("x", graph.x)
+    if graph.y is not None:
+        writer.write("y", graph.y)
+    if graph.has_ids:
+        writer.write_ids(graph)
+    for number, split in enumerate(graph.splits):
+        for part, nodes in split.parts.items():
+            writer.write(f"split{number}.{part}", nodes)
+    for number, relation in enumerate(graph.relations.values()):
+        writer.write_relation(f"relation{number}", relation)
+    manifest = {
+        "store_version": STORE_VERSION,
+        "gadkit_version": __version__,
+        "relations": list(graph.relations),
+        "splits": len(graph.splits),
+        "feature_names": graph.feature_names,
+        "categories": dict(graph.categories),
+        "origin": dict(graph.origin),
+        "arrays": writer.arrays,
+    }
+    with atomic_path(folder / MANIFEST) as draft:
+        draft.write_text(json.dumps(manifest, indent=1))
+
+
+class _Writer:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.arrays = folder, dict[str, Any]()
+
+    def write(self, name: str, array: Tensor) -> None:
+        self._write_blocks(name, blocks(array), array)
+
+    def write_ids(self, graph: Graph) -> None:
+        lengths = []
+
+        def texts() -> Iterator[Tensor]:
+            for run in spans(graph.num_nodes, ID_BYTES):
+                text = encoded(graph.ids_of(torch.arange(run.start, run.stop)))
+                lengths.append((text == 0xFF).nonzero()[:, 0].diff(prepend=torch.tensor([-1])))
+                yield text
+
+        self._write_blocks("ids.text", texts(), torch.empty(0, dtype=torch.uint8))
+        self.write("ids.offsets", offsets_of(torch.cat(lengths)))
+
+    def write_relation(self, name: str, relation: Relation) -> None:
+        if not relation.structure.symmetric:
+            raise InputError("A store holds relations as Graph builds them, and not one side or a sample of one.")
+        for side, rows in zip(SIDES, relation.structures, strict=False):
+            if not isinstance(rows, Adjacency):
+                return self.write(f"{name}.keys", rows.keys)
+            self.write(f"{name}.{side}.offsets", rows.offsets)
+            self.write(f"{name}.{side}.columns", rows.columns)
+            if rows.weights is not None:
+                self.write(f"{name}.{side}.weights", rows.weights)
+                self.write(f"{name}.{side}.degree", rows.degree)
+        return None
+
+    def _write_blocks(self, name: str, parts: Iterable[Tensor], like: Tensor) -> None:
+        digest, rows, dtype = hashlib.sha256(), 0, like[:0].cpu().numpy().dtype
+        with file_of(self.folder, name).open("wb") as file:
+            for part in parts:
+                content = part.cpu().contiguous().numpy().data
+                file.write(content)
+                digest.update(content)
+                rows += len(part)
+            file.flush()
+            os.fsync(file.fileno())
+        self.arrays[name] = {"dtype": dtype.str, "shape": [rows, *like.shape[1:]], "sha256": digest.hexdigest()}

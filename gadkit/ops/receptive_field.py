@@ -1,0 +1,93 @@
+"""The part of a graph within some hops of some nodes, read without touching the rest."""
+
+from functools import cached_property
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from gadkit.graph import Graph, Relation
+from gadkit.graph.adjacency import Adjacency, entries_in, offsets_of
+from gadkit.graph.cliques import Cliques
+from gadkit.graph.excerpt import CliquesExcerpt, Excerpt, Origin, placed
+from gadkit.graph.mapped import take
+from gadkit.ops.sample_neighbours import sampled_entries
+
+# Marking nodes beats sorting them unless the graph has this many times more.
+_MARKS_UP_TO = 16
+
+
+class ReceptiveField:
+    """A `graph` in which ops that reach `hops` far give `nodes` what the whole would. All nodes keep their degrees.
+
+    With `fanout`, a node keeps at most that many neighbours per relation, weighted to stand for the rest. Its choice
+    depends on the seed alone, and not on the other `nodes`. Without `sides`, the incoming and outgoing sides of a
+    directed relation are the relation itself.
+
+    Attributes:
+        nodes: the row in the whole graph of each node here, rising.
+        targets: the row here of each node that was asked for.
+    """
+
+    def __init__(
+        self, graph: Graph, nodes: Tensor, hops: int, fanout: int | None = None, seed: int = 0, sides: bool = True
+    ) -> None:
+        self._whole, self._sampled = graph, fanout is not None
+        self._structures = {name: each.structures[: 3 if sides else 1] for name, each in graph.relations.items()}
+        distinct = dict.fromkeys(each for some in self._structures.values() for each in some)
+        reached, inner = nodes.unique(), nodes[:0]
+        # A node's list is the same each time that it is read, and the earlier rings are the smaller part.
+        for _ in range(max(hops, 1)):
+            inner = reached if hops else inner
+            self._lists = {whole: _read(whole, inner, fanout, seed) for whole in distinct}
+            found = [reached, *(each.columns.long() for each in self._lists.values())]
+            reached, places = _numbered(torch.cat(found), graph.num_nodes)
+            if len(reached) == len(inner):
+                break
+        rows, *columns = places.split([len(part) for part in found])
+        self._inner, self._columns = rows[: len(inner)], dict(zip(distinct, columns, strict=True))
+        self.nodes, self.targets = reached, torch.searchsorted(reached, nodes.contiguous())
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Only now are the features read."""
+        relations = {}
+        for name, (whole, *sides) in self._structures.items():
+            own = self._excerpt(whole)
+            into, out_of = [Relation(self._excerpt(side, cast(Excerpt, own))) for side in sides] or [Relation(own)] * 2
+            relations[name] = Relation(own, (into, out_of) if self._whole.relations[name].directed else None)
+        return self._whole.at_rows(self.nodes, relations)
+
+    def _excerpt(self, whole: Adjacency | Cliques, both: Excerpt | None = None) -> Excerpt | CliquesExcerpt:
+        nodes, inner, lists, cut = self.nodes, self._inner, self._lists[whole], None
+        if isinstance(whole, Cliques) and not self._sampled:
+            return CliquesExcerpt(take(whole.keys, nodes), whole=whole, nodes=nodes, inner=inner)
+        if self._sampled and len(shortened := inner[lists.counts < whole.most_of(nodes[inner])]):
+            cut = torch.zeros_like(nodes, dtype=torch.bool).index_fill_(0, shortened, True)
+        return Excerpt.of(placed(lists, inner, self._columns[whole], len(nodes)), Origin(whole, nodes, cut), both)
+
+
+def _read(whole: Adjacency | Cliques, nodes: Tensor, fanout: int | None, seed: int) -> Adjacency:
+    if isinstance(whole, Adjacency):
+        if fanout is None:
+            return whole.lists_of(nodes)
+        return whole.at(*sampled_entries(take(whole.offsets, nodes), whole.most_of(nodes), nodes, fanout, seed))
+    cliques = whole.clique[nodes] if fanout else whole.clique[nodes].unique()
+    begins = whole.offsets[cliques]
+    if fanout is None:
+        members = whole.columns[entries_in(begins, whole.offsets[cliques + 1] - begins)[1]]
+        return Adjacency(offsets_of(begins[:0]), members)
+    offsets, entries = sampled_entries(begins, whole.counts[nodes], nodes, fanout, seed)
+    # The draw is among the other members, so from the node's own place on they move up by one.
+    entries += whole.columns[entries] >= nodes.repeat_interleave(offsets.diff())
+    return Adjacency(offsets, whole.columns[entries])
+
+
+def _numbered(nodes: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+    """The distinct nodes in rising order, and the place of each given one among them."""
+    if num_nodes > _MARKS_UP_TO * len(nodes):
+        return nodes.unique(return_inverse=True)
+    marks = torch.zeros(num_nodes, dtype=torch.bool, device=nodes.device).index_fill_(0, nodes, True)
+    distinct, places = marks.nonzero()[:, 0], nodes.new_empty(num_nodes)
+    places[distinct] = torch.arange(len(distinct), device=nodes.device)
+    return distinct, places.index_select(0, nodes)

@@ -1,0 +1,136 @@
+"""The processes that torchrun started, and what they tell each other through torch.distributed."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from gadkit.errors import InputError, RankError
+
+TIMEOUT_SECONDS = 300
+
+
+@dataclass(eq=False)
+class Ranks:
+    """Every rank must make the same calls in the same order."""
+
+    rank: int
+    size: int
+    # Of node values, by this rank so far.
+    bytes_sent: int = 0
+
+    def exchange(self, rows: Tensor, sent: list[int], received: list[int], out: Tensor | None = None) -> Tensor:
+        """Rank r gets `sent[r]` of the rows in turn. Returns those that arrive, `received[r]` from rank r."""
+        out = rows.new_empty(sum(received), *rows.shape[1:]) if out is None else out
+        dist.all_to_all_single(out, rows.contiguous(), received, sent)
+        self.bytes_sent += rows.nbytes - rows[: sent[self.rank]].nbytes
+        return out
+
+    def gather(self, rows: Tensor, counts: list[int]) -> Tensor:
+        """The `counts[r]` rows of each rank r, one after another."""
+        out = rows.new_empty(sum(counts), *rows.shape[1:])
+        for rank, part in enumerate(out.split(counts)):
+            if counts[rank]:
+                dist.broadcast(part.copy_(rows) if rank == self.rank else part, rank)
+        self.bytes_sent += rows.nbytes * (self.size - 1)
+        return out
+
+    def shared_out(self, nodes: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
+        """(nodes,) float64, of which each rank works out its share."""
+        shares = nodes.tensor_split(self.size)
+        own = score(shares[self.rank]).double().cpu() if len(shares[self.rank]) else torch.empty(0).double()
+        return self.gather(own, [len(share) for share in shares]).to(nodes.device)
+
+    def table(self, numbers: list[int]) -> Tensor:
+        """(ranks, numbers): what each rank gave."""
+        return self.gather(torch.tensor([numbers]), [1] * self.size)
+
+    def from_first(self, tensor: Tensor) -> Tensor:
+        """Overwrites the tensor with rank 0's."""
+        dist.broadcast(tensor, 0)
+        return tensor
+
+    def bytes_from_first(self, content: bytes) -> bytes:
+        memory = bytearray(int(self.from_first(torch.tensor(len(content)))))
+        if self.rank == 0:
+            memory[:] = content
+        if memory:
+            self.from_first(torch.frombuffer(memory, dtype=torch.uint8))
+        return bytes(memory)
+
+    def require_same(self, what: str, description: str) -> None:
+        differs = self.table([self.bytes_from_first(description.encode()) != description.encode()])
+        if differs.any():
+            raise InputError(f"Rank {int(differs.long().argmax())} has other {what} than rank 0. Give all the same.")
+
+
+_current: ContextVar[Ranks | None] = ContextVar("ranks", default=None)
+
+
+def current() -> Ranks | None:
+    """None outside `distributed`, and with only one process."""
+    return _current.get()
+
+
+def is_first() -> bool:
+    ranks = current()
+    return ranks is None or ranks.rank == 0
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For work that this process does without the others."""
+    with _using(None):
+        yield
+
+
+@contextmanager
+def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
+    """Within it, the processes that torchrun started fit and score together. Yields this one's rank.
+
+    Each makes the same calls with the same graph, and gets the same model and scores. One that waits for another for
+    `timeout` seconds raises `RankError`. A process group that exists already is used as it is. Without torchrun,
+    nothing changes.
+    """
+    starts = not dist.is_initialized() and int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+    try:
+        if starts:
+            _start(timeout)
+        several = dist.is_initialized() and dist.get_world_size() > 1
+        with _using(Ranks(dist.get_rank(), dist.get_world_size()) if several else None):
+            yield dist.get_rank() if several else 0
+    except RuntimeError as error:
+        # Gloo has no exception of its own.
+        if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():
+            raise
+        raise RankError(
+            f"Rank {os.environ.get('RANK', '?')} lost contact with another, which stopped or was silent for "
+            f"{timeout:g} s. Run the same command again to go on from the last checkpoint. "
+            f"({str(error).splitlines()[0].rpartition('] ')[2][:120]})"
+        ) from error
+    finally:
+        if starts and dist.is_initialized():
+            dist.destroy_process_group()
+
+
+def _start(timeout: float) -> None:
+    with_gpus = torch.cuda.is_available() and dist.is_nccl_available()
+    if with_gpus:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    dist.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo", timeout=timedelta(seconds=timeout))
+
+
+@contextmanager
+def _using(ranks: Any) -> Iterator[None]:
+    token = _current.set(ranks)
+    try:
+        yield
+    finally:
+        _current.reset(token)

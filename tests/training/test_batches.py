@@ -1,0 +1,89 @@
+import pytest
+import torch
+from graphs import varied
+from recipe_passes import state_of
+
+import gadkit
+from gadkit import InputError, testing
+from gadkit.hooks import BatchSampler
+from gadkit.parts import NeighbourBatches
+
+SERVED = ["bwgnn", "care-gnn", "gad-nr", "gaga", "gcn", "h2-fdetector", "mlp", "pc-gnn"]
+SMALL = {"name": "neighbours", "batch_size": 100, "fanout": 2, "scoring_fanout": 3}
+
+
+@pytest.fixture
+def small_fields(monkeypatch):
+    monkeypatch.setattr(NeighbourBatches, "most_nodes", lambda *_: 400)
+
+
+@pytest.mark.parametrize("name", SERVED)
+def test_a_store_in_many_fields_gives_the_scores_of_memory_in_one(device, tmp_path, request, name):
+    model = gadkit.detector(name, sampler=SMALL, epochs=2, device=device).fit(varied())
+    expected = model.score(varied())
+    model.save(tmp_path / "model")
+    request.getfixturevalue("tiny_windows"), request.getfixturevalue("small_fields")
+    stored, loaded = gadkit.prepare(varied(), out=tmp_path / "store").graph, gadkit.load_detector(tmp_path / "model")
+    torch.testing.assert_close(loaded.score(stored), expected, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(loaded.score(stored, nodes=[12, 7]), expected[[12, 7]], rtol=1e-3, atol=1e-5)
+    assert model.copy(epochs=1).fit(stored).score(stored).isfinite().all()
+    assert loaded.explain(stored, stored.ids[12]).score == pytest.approx(float(expected[12]), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("bwgnn", {}), ("gcn", {}), ("gaga", {"dropout": 0, "batch_size": None})]
+)
+def test_one_batch_of_all_neighbours_is_full_batch_training(name, settings):
+    everything = {"batch_size": 900, "fanout": None, "scoring_fanout": None}
+    whole, batched = (gadkit.detector(name, epochs=4, **settings, **mode) for mode in ({}, {"batches": everything}))
+    torch.testing.assert_close(*(each.fit(varied()).score(varied()) for each in (batched, whole)), rtol=0, atol=1e-3)
+
+
+def test_no_part_sees_more_than_a_batch(small_fields, scratch_registry):
+    seen = []
+
+    class Watching(gadkit.parts.MLP):
+        def forward(self, h):
+            seen.append(len(h))
+            return super().forward(h)
+
+    gadkit.register("watching", Watching)
+    graph = varied(3000, "follows")
+    gadkit.detector("bwgnn", sampler=SMALL | {"batch_size": 50}, encoder="watching", epochs=1).fit(graph).score(graph)
+    assert len(seen) > 30 and max(seen) <= 400
+
+
+def test_each_step_has_its_share_of_the_anomalies():
+    labels = (torch.arange(1000) < 40).long()
+    steps = list(NeighbourBatches(130).split(state_of({}, labels), torch.arange(1000)))
+    assert [(len(step), int(labels[step].sum())) for step in steps] == [(125, 5)] * 8
+    assert torch.cat(steps).sort().values.tolist() == list(range(1000))
+
+
+def test_the_targets_sampler_stays():
+    network = gadkit.detector("care-gnn", sampler="neighbours", **{"batches.fanout": 7}).unbuilt_network(
+        gadkit.training.Schema(3, ["r"])
+    )
+    assert [network.recipe.slots[slot].name for slot in ("sampler", "neighbours")] == ["balanced", "top-p"]
+    assert isinstance(network.batch_sampler, BatchSampler) and network.batch_sampler.fanout == 7
+
+
+@pytest.mark.parametrize("check", testing.CHECKS)
+def test_conformance(check):
+    testing.CHECKS[check](lambda: gadkit.detector("gaga", sampler=SMALL | {"batch_size": 600}, epochs=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "cause"),
+    [
+        ("gccad", {"sampler": "neighbours"}, "reads the whole graph"),
+        ("dominant", {"sampler": "neighbours"}, "reads the whole graph"),
+        ("ghrn", {"sampler": "neighbours"}, "cannot run in mini-batches"),
+        ("auto", {"sampler": "neighbours"}, "Unknown setting"),
+        ("bwgnn", {"batches": "shuffled"}, "cuts no mini-batches"),
+        ("bwgnn", {"neighbours": "neighbours"}, "belongs in the slot 'batches'"),
+    ],
+)
+def test_what_cannot_run_in_batches_says_so_when_it_is_made(name, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        gadkit.detector(name, **settings)

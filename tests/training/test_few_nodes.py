@@ -1,0 +1,82 @@
+import math
+
+import pytest
+import torch
+from graphs import varied
+
+import gadkit
+from gadkit import InputError
+from gadkit.hooks import Sampler, registry
+
+# A hub, a member of the crowded key, an isolated node, and a repeat.
+NODES = torch.tensor([7, 12, 899, 431, 12, 250])
+VARIANTS = [
+    ("bwgnn", {"form": "homo"}),
+    ("bwgnn", {"form": "chained"}),
+    ("bwgnn", {"sampler": {"name": "cap", "limit": 1}}),
+    ("care-gnn", {"layers": 2}),
+    ("care-gnn", {"filter": "gcn"}),
+    ("gaga", {"cap": 2}),
+    ("h2-fdetector", {"self_loops": True}),
+    ("gad-nr", {"layer": "sage"}),
+    ("auto", {"neural": False, "effort": "quick"}),
+]
+
+
+def fitted(name, graph, **settings):
+    model = gadkit.detector(name, **settings)
+    return model.copy(**model.brief).fit(graph)
+
+
+@pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in registry().names("detector")), *VARIANTS])
+def test_a_few_scores_are_those_of_the_full_pass(device, name, settings):
+    model = fitted(name, varied(), device=device, **settings)
+    whole = model.score(varied())
+    for nodes in (NODES, NODES[3:4], model.split_.test[:3]):
+        torch.testing.assert_close(model.score(varied(), nodes=nodes), whole[nodes], rtol=1e-4, atol=1e-5)
+    assert (model.fields(varied(), NODES) is None) == math.isinf(model.hops)
+
+
+def test_auto_without_labels():
+    model = fitted("auto", graph := varied().with_labels(None))
+    torch.testing.assert_close(model.score(graph, nodes=NODES), model.score(graph)[NODES], rtol=1e-3, atol=1e-3)
+
+
+def test_nothing_beyond_the_field_is_read():
+    ring = torch.stack([torch.arange(200), torch.arange(200).roll(1)])
+    model = fitted("bwgnn", graph := gadkit.Graph(torch.randn(200, 2), {"ring": ring}, torch.arange(200) % 2))
+    seen = []
+    model.network_.slots["encoder"].register_forward_hook(lambda part, given, out: seen.append(len(out)))
+    model.score(graph, nodes=[100])
+    assert seen == [5]
+
+
+def test_nodes_by_row_mask_or_id():
+    model = fitted("mlp", varied())
+    whole, mask = model.score(varied()), torch.arange(900) % 400 == 3
+    for nodes in ([3, 403, 803], mask, mask.numpy(), varied().ids[[3, 403, 803]], list(varied().ids[[3, 403, 803]])):
+        torch.testing.assert_close(model.score(varied(), nodes=nodes), whole[mask], rtol=1e-5, atol=0)
+    assert model.score(varied(), nodes=[]).shape == (0,)
+    assert torch.equal(model.predict(varied(), nodes=mask), model.predict(varied())[mask])
+    for nodes, cause in (
+        ([900], "out of range"),
+        ([-1], "range"),
+        (["x"], "No node"),
+        ([0.5], "integers"),
+        (mask[1:], "mask"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            model.score(varied(), nodes=nodes)
+
+
+def test_a_sampler_that_declares_nothing_gets_a_full_pass(scratch_registry):
+    class EveryOtherEdge(Sampler):
+        chooses = "neighbours"
+
+        def run(self, state):
+            edges = {name: relation.explicit() for name, relation in state.relations.items()}
+            state.relations = {name: each.keep(torch.arange(each.num_entries) % 2 == 0) for name, each in edges.items()}
+
+    gadkit.register("every-other", EveryOtherEdge)
+    model = fitted("bwgnn", varied(), sampler="every-other")
+    torch.testing.assert_close(model.score(varied(), nodes=NODES), model.score(varied())[NODES], rtol=1e-4, atol=1e-6)
