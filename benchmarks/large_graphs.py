@@ -29,7 +29,7 @@ def write_tables(nodes, edges, features):
     import duckdb
 
     def uniform(salt):
-        return f"((hash(i, {salt}) >> 11) / 2 ** 53)"
+        return f"((hash(i * {features + 3} + {salt}) >> 11) / 2 ** 53)"
 
     def end(salt):
         return f"floor({uniform(salt)} ** 1.5 * {nodes})::BIGINT * 1000003 % {nodes}"

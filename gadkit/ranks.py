@@ -1,6 +1,7 @@
 """The processes that torchrun started, and what they tell each other through torch.distributed."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -107,8 +108,8 @@ def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
         with _using(Ranks(dist.get_rank(), dist.get_world_size()) if several else None):
             yield dist.get_rank() if several else 0
     except RuntimeError as error:
-        # Gloo has no exception of its own.
-        if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():
+        # Gloo has no exception of its own. Its messages name a source file, except when a timeout has closed a link.
+        if not isinstance(error, dist.DistError) and not re.search("gloo|pair closure", str(error), re.IGNORECASE):
             raise
         raise RankError(
             f"Rank {os.environ.get('RANK', '?')} lost contact with another, which stopped or was silent for "

@@ -25,7 +25,7 @@ struct Combine {
   T* out;
   const float *weights, *row_scale, *diagonal, *mix;
   const int32_t* positions;
-  int64_t width, columns, outputs;  // the rows of x are `width` apart, which may include padding
+  int64_t width, columns, out_stride, outputs;  // the rows of x are `width` apart, which may include padding
   int term_count, selected_terms;
   const T* terms[kMaxTerms];
   int64_t term_strides[kMaxTerms];
@@ -40,6 +40,7 @@ struct Combine {
         positions(call.pointer<int32_t>("positions")),
         width(call.stride("x")),
         columns(call.integer("width")),
+        out_stride(call.stride("out")),
         outputs(call.length("mix")),
         term_count(call.count("terms")),
         selected_terms(positions ? int(call.integer("selected_terms")) : 0) {
@@ -55,7 +56,7 @@ struct Combine {
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }
 
   GADKIT_INLINE void expect(Lane lane, int64_t row) const {
-    if (!positions && outputs <= 1) lane.prefetch(out + row * columns);
+    if (!positions && outputs <= 1) lane.prefetch(out + row * out_stride);
   }
 
   GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& sum) const {
@@ -64,13 +65,13 @@ struct Combine {
     State gathered = sum;
     if (diagonal) gathered += lane.load(x + row * width) * diagonal[row];
     if (row_scale) gathered *= row_scale[row];
-    if (!mix) return lane.store(out + out_row * columns, gathered);
+    if (!mix) return lane.store(out + out_row * out_stride, gathered);
     for (int64_t k = 0; k < outputs; ++k) {
       const float* factors = mix + k * (1 + term_count);
       State result = gathered * factors[0];
       for (int t = position < 0 ? selected_terms : 0; t < term_count; ++t)
         result += lane.load(terms[t] + (t < selected_terms ? position : row) * term_strides[t]) * factors[1 + t];
-      lane.store(out + (out_row * outputs + k) * columns, result);
+      lane.store(out + out_row * out_stride + k * columns, result);
     }
   }
 };

@@ -1,6 +1,7 @@
 """The linear kernel behind sums, means and polynomials, and the degree factors that they use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,8 +32,11 @@ def combine(
 ) -> Tensor:
     """(N, outputs × F): the formula at the top of csrc/kernels/combine.cpp."""
     if isinstance(structure, Partitioned):
-        structure, mix, terms = _with_other_ranks(structure, x, None, row_scale, mix, terms)
-        weights = structure.weights
+
+        def locally(local: Structure, **step: Any) -> Tensor:
+            return combine(local, x, local.weights, row_scale, diagonal, **step)
+
+        return _across_ranks(structure, x, None, row_scale, {"mix": mix, "terms": terms, "out": out, **others}, locally)
     if out is None:
         out = empty(x, structure.num_nodes, (1 if mix is None else mix.shape[0]) * x.shape[1])
     given = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal, "mix": mix, "terms": terms, **others}
@@ -55,8 +59,8 @@ def combine_scaled(
     `scale` must be a cached tensor, since what is derived from it is cached too.
     """
     if isinstance(structure, Partitioned):
-        given = step.get("mix"), step.get("terms", ())
-        structure, step["mix"], step["terms"] = _with_other_ranks(structure, x, scale, row_scale, *given)
+        locally = partial(combine_scaled, x=x, scale=scale, row_scale=row_scale, self_loops=self_loops)
+        return _across_ranks(structure, x, scale, row_scale, step, locally)
     diagonal = scale if self_loops else None
     if tiles_for(structure, x):
         return combine(structure, packed(x), structure.weights, row_scale, diagonal, source_scale=scale, **step)
@@ -75,18 +79,24 @@ def combine_scaled(
     return combine(structure, packed(x), cached(structure, scale, scaled_weights), row_scale, diagonal, **step)
 
 
-def _with_other_ranks(
+def _across_ranks(
     structure: Partitioned,
     x: Tensor,
     scale: Tensor | None,
     row_scale: Tensor | None,
-    mix: Tensor | None,
-    terms: Sequence[Tensor],
-) -> tuple[Structure, Tensor, Sequence[Tensor]]:
-    """The same step on the local links, with the sums over the rest as one more term."""
-    exchange = cached(structure, Exchange, lambda: Exchange(structure))
-    mix = torch.ones(1, 1, device=x.device) if mix is None else mix
-    return exchange.local, torch.cat([mix, mix[:, :1]], 1), (*terms, exchange.sums(x, scale, row_scale))
+    step: dict[str, Any],
+    on_local_links: Callable[..., Tensor],
+) -> Tensor:
+    """The step is linear in the sums, so those over other ranks are added to its output, or else are one more term."""
+    exchange, mix = cached(structure, Exchange, lambda: Exchange(structure)), step.get("mix")
+    one = torch.ones((), device=x.device)
+    if mix is None or (len(mix) == 1 and (step.get("positions") is None or step["selected_terms"])):
+        out = on_local_links(exchange.local, **step)
+        exchange.add_sums(out.flatten(1), one if mix is None else mix[0, 0], x, scale, row_scale)
+        return out
+    exchange.add_sums(others := empty(x, *x.shape).zero_(), one, x, scale, row_scale)
+    extended = {"mix": torch.cat([mix, mix[:, :1]], 1), "terms": (*step["terms"], others)}
+    return on_local_links(exchange.local, **step | extended)
 
 
 def degree_power(structure: Structure | Partitioned, power: float, self_loops: bool) -> Tensor:

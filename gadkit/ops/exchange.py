@@ -12,12 +12,13 @@ from gadkit.graph.adjacency import Adjacency, entries_in, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.lists import in_runs
 from gadkit.graph.partition import Partitioned
+from gadkit.ops.backend import runs_cpu_kernels
 from gadkit.ops.memory import empty
 from gadkit.ops.traversal import traverse, traverse_rows
 from gadkit.ranks import Ranks
 
-# A rank sends and receives at most this many rows and columns at a time: 32 MB each way in float32.
-ROUND_ROWS, _ROUND_COLUMNS = 1 << 17, 64
+# A rank sends and receives at most this many rows and columns at a time: 16 MB each way in float32.
+ROUND_ROWS, _ROUND_COLUMNS = 1 << 16, 64
 
 # Yields runs of this rank's rows, with columns that are numbered across all ranks.
 Runs = Callable[[], Iterator[tuple[slice, Adjacency]]]
@@ -55,11 +56,16 @@ class Exchange:
             for each in self.rounds
         ]
 
-    def sums(self, x: Tensor, scale: Tensor | None, row_scale: Tensor | None) -> Tensor:
-        """(own nodes, F): row_scale times the weighted sum of scale × x over the neighbours on other ranks."""
-        if x.shape[1] > _ROUND_COLUMNS:
-            return torch.cat([self.sums(part, scale, row_scale) for part in x.split(_ROUND_COLUMNS, 1)], 1)
-        total, add = empty(x, *x.shape).zero_(), torch.ones(1, 2, device=x.device)
+    def add_sums(
+        self, total: Tensor, factor: Tensor, x: Tensor, scale: Tensor | None, row_scale: Tensor | None
+    ) -> None:
+        """total += factor × row_scale × the weighted sum of scale × x over the neighbours on other ranks."""
+        # Blocks of columns keep a GPU's loads aligned only if whole rows do.
+        if x.shape[1] > _ROUND_COLUMNS and (x.shape[1] % 8 == 0 or runs_cpu_kernels(x)):
+            for into, part in zip(total.split(_ROUND_COLUMNS, 1), x.split(_ROUND_COLUMNS, 1), strict=True):
+                self.add_sums(into, factor, part, scale, row_scale)
+            return
+        add = torch.cat([factor.view(1, 1), factor.new_ones(1, 1)], 1)
         if self.totals is not None:
             members = x.contiguous() if scale is None else x * scale[:, None]
             x, scale = empty(x, self.totals.num_nodes, x.shape[1]), None
@@ -73,7 +79,6 @@ class Exchange:
             step = {"weights": rows.weights, "row_scale": row_scale, "mix": add, "terms": [total], "out": total}
             walked = rows.offsets[:-1], rows.offsets[1:], rows.columns, rows.plan
             traverse_rows("combine", *walked, values, owners=owners, **step)
-        return total
 
 
 _SIDES: tuple[Callable[[_Round], list[int]], ...] = (lambda each: each.sent, lambda each: each.received)
