@@ -50,6 +50,9 @@ class Excerpt(Adjacency):
     def degree(self) -> Tensor:
         return (self.origin.whole.degree_of(self.origin.nodes) / self.origin.unit + self.looped).to(self.device)
 
+    def degree_of(self, nodes: Tensor) -> Tensor:
+        return self.degree[nodes]
+
     @cached_property
     def full_counts(self) -> Tensor:
         return self.origin.whole.most_of(self.origin.nodes).to(self.device) + self.looped

@@ -1,7 +1,7 @@
 """Nodes with features, labels and named relations."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -13,7 +13,7 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, require_length
 from gadkit.graph.building import build_relation
-from gadkit.graph.mapped import spans, take
+from gadkit.graph.mapped import is_mapped, spans, spilled, take
 from gadkit.graph.relation import Relation
 from gadkit.graph.split import Split
 from gadkit.graph.stored_ids import StoredIds
@@ -193,6 +193,16 @@ class Graph:
         require_length(features[:, 0], self.num_nodes, "Each column of x", "node")
         codes = _checked_categories(categories or {}, features, names or ())
         return self._replace(x=torch.from_numpy(features).to(self.device), feature_names=names, _categories=codes)
+
+    def with_converted_features(
+        self, convert: Callable[["Graph"], Tensor], names: Sequence[str], categories: Mapping[str, Sequence[str]]
+    ) -> "Graph":
+        """`convert` works row by row. Features that lie in a file go to a temporary one, a window at a time."""
+        if not is_mapped(self.x):
+            return self.with_features(convert(self), names, categories)
+        parts = (convert(self.at_rows(run, {})) for run in spans(self.num_nodes, self.x[0].nbytes))
+        x, codes = spilled(parts, torch.float32), {name: tuple(values) for name, values in categories.items()}
+        return self._replace(x=x.view(self.num_nodes, -1), feature_names=tuple(names), _categories=codes)
 
     def with_origin(self, origin: Mapping[str, Any]) -> "Graph":
         return self._replace(_origin=dict(origin))

@@ -1,9 +1,9 @@
 """One rank's range of a relation's rows. Node values have those rows only, and ops fetch the rest as they need it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.cliques import Cliques
+from gadkit.graph.excerpt import Excerpt
 from gadkit.graph.lists import Lists, Merged, spilled
 from gadkit.ranks import Ranks
 
@@ -24,6 +25,8 @@ class Partition:
     # Rank r owns the nodes from bounds[r] up to bounds[r + 1].
     bounds: tuple[int, ...]
     device: torch.device
+    # Makes what brings the sums over other rows, if the ranks do not.
+    exchange: Callable[["Partitioned"], Any] | None = None
 
     @classmethod
     def balanced(
@@ -105,6 +108,8 @@ class Partitioned:
         return Partitioned(self.others[1] if self.others else self.gathered.symmetrised, self.partition)
 
     def explicit(self, limit: int, seed: int) -> "Partitioned":
+        if isinstance(self.whole, Excerpt):
+            return replace(self, whole=self.whole.explicit(limit, seed))
         return replace(self, whole=self.whole.ring(limit, seed)) if isinstance(self.whole, Cliques) else self
 
     def refuse(self) -> NoReturn:
@@ -113,4 +118,6 @@ class Partitioned:
     @classmethod
     def merged(cls, parts: Sequence["Partitioned"]) -> "Partitioned":
         """Of `explicit` ones."""
-        return cls(Merged([(cast(Lists, part.whole), 1) for part in parts]), parts[0].partition)
+        wholes: list[Any] = [part.whole for part in parts]
+        whole = Excerpt.merged(wholes) if isinstance(wholes[0], Excerpt) else Merged([(each, 1) for each in wholes])
+        return cls(whole, parts[0].partition)

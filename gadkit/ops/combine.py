@@ -88,8 +88,8 @@ def _across_ranks(
     on_local_links: Callable[..., Tensor],
 ) -> Tensor:
     """The step is linear in the sums, so those over other ranks are added to its output, or else are one more term."""
-    exchange, mix = cached(structure, Exchange, lambda: Exchange(structure)), step.get("mix")
-    one = torch.ones((), device=x.device)
+    exchange = cached(structure, Exchange, lambda: (structure.partition.exchange or Exchange)(structure))
+    mix, one = step.get("mix"), torch.ones((), device=x.device)
     if mix is None or (len(mix) == 1 and (step.get("positions") is None or step["selected_terms"])):
         out = on_local_links(exchange.local, **step)
         exchange.add_sums(out.flatten(1), one if mix is None else mix[0, 0], x, scale, row_scale)

@@ -51,12 +51,16 @@ class ReceptiveField:
     @cached_property
     def graph(self) -> Graph:
         """Only now are the features read."""
+        return self._whole.at_rows(self.nodes, self.relations)
+
+    @cached_property
+    def relations(self) -> dict[str, Relation]:
         relations = {}
         for name, (whole, *sides) in self._structures.items():
             own = self._excerpt(whole)
             into, out_of = [Relation(self._excerpt(side, cast(Excerpt, own))) for side in sides] or [Relation(own)] * 2
             relations[name] = Relation(own, (into, out_of) if self._whole.relations[name].directed else None)
-        return self._whole.at_rows(self.nodes, relations)
+        return relations
 
     def _excerpt(self, whole: Adjacency | Cliques, both: Excerpt | None = None) -> Excerpt | CliquesExcerpt:
         nodes, inner, lists, cut = self.nodes, self._inner, self._lists[whole], None

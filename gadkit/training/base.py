@@ -190,7 +190,7 @@ class Detector(Configured):
         if not len(rows):
             return rows.double()
         with _tidying():
-            if (nodes is None and not self.batched) or self.fields(graph, rows) is None:
+            if nodes is None or self.fields(graph, rows) is None:
                 return self.score_prepared(self.prepare(graph, use_all_labels), rows)
             together = ranks.current()
             return in_fields(rows) if together is None else together.shared_out(rows, in_fields)

@@ -1,6 +1,7 @@
 """The columns and relations that a model was trained on, and how another graph is lined up with them."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,8 +65,8 @@ class Schema:
         ages = self._ages(graph)
         same = list(graph.feature_names) == self.feature_names and Schema.of(graph).categories == self.categories
         if not same or any(day != graph.origin["ages"][name] for name, day in ages.items()):
-            x = self._features(graph, self.feature_names, ages)
-            aligned = aligned.with_features(x, self.feature_names, self.categories)
+            convert = partial(self._features, names=self.feature_names, ages=ages)
+            aligned = aligned.with_converted_features(convert, self.feature_names, self.categories)
         # With this origin, aligning again changes nothing, and each age still leads back to its date.
         dating = {key: graph.origin[key] for key in ("dated", "as_of") if key in graph.origin} | {"ages": ages}
         origin = self.origin | dating if ages else self.origin

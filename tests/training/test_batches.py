@@ -5,8 +5,10 @@ from recipe_passes import state_of
 
 import gadkit
 from gadkit import InputError, testing
+from gadkit.graph.mapped import is_mapped
 from gadkit.hooks import BatchSampler
 from gadkit.parts import NeighbourBatches
+from gadkit.training.passes import Batched
 
 SERVED = ["bwgnn", "care-gnn", "gad-nr", "gaga", "gcn", "h2-fdetector", "mlp", "pc-gnn"]
 SMALL = {"name": "neighbours", "batch_size": 100, "fanout": 2, "scoring_fanout": 3}
@@ -51,6 +53,35 @@ def test_no_part_sees_more_than_a_batch(small_fields, scratch_registry):
     graph = varied(3000, "follows")
     gadkit.detector("bwgnn", sampler=SMALL | {"batch_size": 50}, encoder="watching", epochs=1).fit(graph).score(graph)
     assert len(seen) > 30 and max(seen) <= 400
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "sweeps"),
+    [
+        ("bwgnn", {}, True),
+        ("bwgnn", {"order": 3, "neighbours": "merge"}, True),
+        ("gcn", {}, True),
+        ("gcn", {"batches.scoring_fanout": None}, False),
+        ("h2-fdetector", {}, False),
+    ],
+)
+def test_many_nodes_are_scored_hop_by_hop_as_fields_score_them(device, monkeypatch, request, name, settings, sweeps):
+    sampler = SMALL | {"scoring_fanout": 8}
+    model = gadkit.detector(name, batches=sampler, epochs=2, device=device, **settings).fit(varied())
+    expected, in_fields, asked = model.score(varied()), Batched._in_fields, []
+    request.getfixturevalue("small_fields")
+    monkeypatch.setattr(Batched, "_in_fields", lambda self, nodes: asked.append(len(nodes)) or in_fields(self, nodes))
+    torch.testing.assert_close(model.score(varied()), expected, rtol=1e-3, atol=1e-5)
+    assert (max(asked) < 900) == sweeps
+
+
+def test_a_store_with_other_columns_is_lined_up_on_disk(tmp_path, tiny_windows):
+    graph, model = varied(), gadkit.detector("bwgnn", sampler=SMALL, epochs=1).fit(varied())
+    x = graph.x.flip(1)
+    x[:, 0] = 2 - x[:, 0]
+    stored = gadkit.prepare(graph.with_features(x, "edcba", {"e": "rqp"}), out=tmp_path / "store").graph
+    assert is_mapped(model.prepare(stored).x)
+    torch.testing.assert_close(model.score(stored), model.score(graph), rtol=1e-3, atol=1e-5)
 
 
 def test_each_step_has_its_share_of_the_anomalies():

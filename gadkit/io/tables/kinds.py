@@ -154,6 +154,8 @@ def _number_sql(table: Table, name: str, decimal_comma: bool | None) -> str:
     """NaN for a gap, and NULL for a cell that is no number."""
     column, text = table.column(name), table.text(name)
     parsed = f"TRY_CAST({column.sql} AS DOUBLE)"
+    if column.type != "VARCHAR" and not column.type.startswith(("DATE", "TIMESTAMP")):
+        return f"coalesce({parsed}, 'nan'::DOUBLE)"
     if decimal_comma and column.type == "VARCHAR":
         plain = f"replace(regexp_replace({text}, '[\\pZ.]', '', 'g'), ',', '.')"
         parsed = f"CASE WHEN regexp_full_match({text}, '{_WITH_DECIMAL_COMMA}') THEN TRY_CAST({plain} AS DOUBLE) END"

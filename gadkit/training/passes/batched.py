@@ -1,24 +1,29 @@
 """Mini-batches: the graph stays where it is, and only the surroundings of some targets go to the device."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import cast
 
 import torch
 from torch import Tensor
 
+from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.hooks import BatchSampler, Part, State
 from gadkit.ops import ReceptiveField
 from gadkit.parts.scaling import sample_rows
-from gadkit.training.network import Network
+from gadkit.training.network import SCORING_BATCH, Network
+from gadkit.training.passes.partitioned import PART_ERRORS
+from gadkit.training.passes.swept import swept_scores
 from gadkit.training.passes.whole import Passes
 
-_FIRST_TARGETS = 64
+_FIRST_TARGETS, _PROBES = 64, 16
 
 
 class Batched(Passes):
     _kept: tuple[Tensor, State, Tensor] | None = None
+    _can_sweep = True
 
     @cached_property
     def sampler(self) -> BatchSampler:
@@ -69,6 +74,33 @@ class Batched(Passes):
     def _scores(self, nodes: Tensor) -> Tensor:
         if self._kept is not None and torch.equal(self._kept[0], nodes):
             return self.network.scores(*self._kept[1:]).to(nodes.device)
+        swept = self._swept(nodes) if self._can_sweep else None
+        return self._in_fields(nodes) if swept is None else swept
+
+    def _swept(self, nodes: Tensor) -> Tensor | None:
+        """None if fields read less, or if the recipe is not built on sums, means and polynomials alone."""
+        network, graph, hops = self.network, self.graph, self.network.batch_hops
+        if hops < 2 or graph.num_nodes <= _most_nodes(network, graph):
+            return None
+        probes = nodes[:: max(1, len(nodes) // _PROBES)][:_PROBES]
+        near, far = (_scoring_field(network, graph, probes, reach, self.seed) for reach in (1, hops))
+        if len(nodes) * len(far.nodes) < graph.num_nodes * len(near.nodes):
+            return None
+
+        def score(part: Graph) -> Tensor:
+            state = network.prepare(part.to(self.device), self.schema, self.seed)
+            return network.scores(state, state.targets)
+
+        everyone = torch.arange(graph.num_nodes, device=graph.device)
+        fields = partial(scoring_fields, network, graph, everyone, self.seed, hops=1, most_targets=SCORING_BATCH)
+        with suppress(InputError, *PART_ERRORS):
+            scores = swept_scores(graph, fields, score, self.device)
+            if torch.allclose(scores[probes], self._in_fields(probes), rtol=1e-3, atol=1e-4):
+                return scores[nodes]
+        self._can_sweep = False
+        return None
+
+    def _in_fields(self, nodes: Tensor) -> Tensor:
         scores = []
         for field in scoring_fields(self.network, self.graph, nodes, self.seed):
             given = self._state(field), field.targets.to(self.device)
@@ -94,20 +126,30 @@ class Batched(Passes):
 
 
 def scoring_fields(
-    network: Network, graph: Graph, nodes: Tensor, seed: int, size: int = _FIRST_TARGETS
+    network: Network,
+    graph: Graph,
+    nodes: Tensor,
+    seed: int,
+    size: int = _FIRST_TARGETS,
+    hops: int | None = None,
+    most_targets: int | None = None,
 ) -> Iterator[ReceptiveField]:
     """The fields of consecutive runs of `nodes`, each about as large as a training step's can be."""
-    sampler, most, first = cast(BatchSampler, network.batch_sampler), _most_nodes(network, graph), 0
+    most, first = _most_nodes(network, graph), 0
     size = len(nodes) if graph.num_nodes <= most else size
     while first < len(nodes):
-        targets = nodes[first : first + size]
-        field = sampler.eval().field(graph, targets, network.batch_hops, seed, network.reads_sides)
+        targets = nodes[first : first + size][:most_targets]
+        field = _scoring_field(network, graph, targets, hops or network.batch_hops, seed)
         room = most / len(field.nodes)
         if room >= 1 or len(targets) == 1:
             yield field
             first += len(targets)
         del field
         size = max(1, int(len(targets) * min(0.9 * room, 4)))
+
+
+def _scoring_field(network: Network, graph: Graph, targets: Tensor, hops: int, seed: int) -> ReceptiveField:
+    return cast(BatchSampler, network.batch_sampler).eval().field(graph, targets, hops, seed, network.reads_sides)
 
 
 def _most_nodes(network: Network, graph: Graph) -> int:

@@ -15,6 +15,9 @@ from gadkit.ranks import Ranks
 from gadkit.training.network import SCORING_BATCH
 from gadkit.training.passes.whole import Passes
 
+# What a part may raise when it takes some rows of a graph for all of them.
+PART_ERRORS = AttributeError, IndexError, KeyError, TypeError, ValueError
+
 
 class Partitioned(Passes):
     def prepare(self, training: bool) -> None:

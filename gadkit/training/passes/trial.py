@@ -10,7 +10,7 @@ from gadkit import ranks
 from gadkit.errors import InputError
 from gadkit.graph import Edges, Graph
 from gadkit.training.network import Network
-from gadkit.training.passes.partitioned import Partitioned
+from gadkit.training.passes.partitioned import PART_ERRORS, Partitioned
 from gadkit.training.passes.whole import Passes, Whole
 from gadkit.training.randomness import seeded
 from gadkit.training.schema import Schema
@@ -42,7 +42,7 @@ def obstacle(network: Network, schema: Schema, together: ranks.Ranks) -> str | N
             actual = _results(Partitioned, network, graph, schema, 0)
         except InputError as error:
             return str(error)
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        except PART_ERRORS as error:
             return f"On a tiny partitioned graph it raised {type(error).__name__}: {error}"
     # What depends on random draws cannot be compared.
     compared = [(ours, one) for ours, one, other in zip(actual, expected, again, strict=True) if one.equal(other)]
