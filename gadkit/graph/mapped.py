@@ -106,6 +106,12 @@ def spilled(parts: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
         return torch.from_numpy(_registered(mmap.mmap(file.fileno(), 0))).view(dtype)
 
 
+def temporary(*shape: int) -> Tensor:
+    """A float32 array to fill, in a temporary file. What was touched stays resident until `release`."""
+    size = 4 * math.prod(shape)
+    return torch.from_numpy(_nameless(size)).view(torch.float32).view(shape) if size else torch.empty(shape)
+
+
 class Scratch:
     """Makes arrays to fill: in nameless files of a folder or, without one, in memory."""
 
@@ -118,14 +124,18 @@ class Scratch:
             return np.empty(shape, dtype)
         # Arrays share files, since a mapping holds one of the process's few descriptors.
         if size > len(self._free):
-            with tempfile.TemporaryFile(dir=self.folder) as file:
-                file.truncate(length := max(size, _SEGMENT_BYTES))
-                if hasattr(os, "posix_fallocate"):
-                    # A full disk is then an error here, and not a crash later.
-                    os.posix_fallocate(file.fileno(), 0, length)
-                self._free = _registered(mmap.mmap(file.fileno(), 0))
+            self._free = _nameless(max(size, _SEGMENT_BYTES), self.folder)
         array, self._free = self._free[:size], self._free[size + -size % 64 :]
         return array.view(dtype).reshape(shape)
+
+
+def _nameless(length: int, folder: Path | None = None) -> np.ndarray:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.truncate(length)
+        if hasattr(os, "posix_fallocate"):
+            # A full disk is then an error here, and not a crash later.
+            os.posix_fallocate(file.fileno(), 0, length)
+        return _registered(mmap.mmap(file.fileno(), 0))
 
 
 def _registered(mapping: mmap.mmap, digest: str | None = None) -> np.ndarray:

@@ -4,11 +4,8 @@ A part cannot go past a pass over the edges before all parts have given their va
 part from the start, reads back the sums of the earlier passes, and stops it at the first pass that is new.
 """
 
-import tempfile
-from pathlib import Path
 from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,8 +22,7 @@ class Stopped(Exception):
 
 class Sweeps:
     def __init__(self, num_nodes: int) -> None:
-        self._num_nodes, self._folder = num_nodes, Path(tempfile.gettempdir())
-        self._scratch, self._sums = mapped.Scratch(self._folder), list[Tensor]()
+        self._num_nodes, self._sums = num_nodes, list[Tensor]()
         # The values of the pass that this sweep sums, and of the one that it stops at.
         self._values: Tensor | None = None
         self._next_values: Tensor | None = None
@@ -38,7 +34,7 @@ class Sweeps:
     def begin_sweep(self) -> None:
         self._values, self._next_values = self._next_values, None
         if self._values is not None:
-            self._sums.append(self._on_disk(self._scratch, self._values.shape[1]))
+            self._sums.append(mapped.temporary(*self._values.shape))
 
     def exchange(self, structure: Partitioned) -> "_Exchange":
         """For the rows of an excerpt that have lists."""
@@ -48,7 +44,7 @@ class Sweeps:
         number, self._passes = self._passes, self._passes + 1
         if number == len(self._sums):
             if self._next_values is None:
-                self._next_values = self._on_disk(mapped.Scratch(self._folder), values.shape[1])
+                self._next_values = mapped.temporary(self._num_nodes, values.shape[1])
             self._next_values[self._rows] = values
             raise Stopped
         if number == len(self._sums) - 1:
@@ -57,9 +53,6 @@ class Sweeps:
             sources = mapped.take(cast(Tensor, self._values), excerpt.names)
             self._sums[number][self._rows] = combine(rows, sources, rows.weights)
         return self._sums[number][self._rows]
-
-    def _on_disk(self, scratch: mapped.Scratch, width: int) -> Tensor:
-        return torch.from_numpy(scratch.empty(np.float32, self._num_nodes, width))
 
 
 class _Exchange:

@@ -13,13 +13,14 @@ from gadkit import Graph
 from gadkit.progress import progress_bar
 from gadkit.training import Detector, tensors_under
 from gadkit_auto.blending import Line
-from gadkit_auto.effort import MOST_CELLS
 from gadkit_auto.neighbourhoods import HOPS
 from gadkit_auto.table import Layout, Table
 from gadkit_auto.trees import Trees
 
 # Label features count in full once a node's surroundings are labelled this densely, relative to training.
 _FULL_TRUST = 0.25
+# Of the progress bar.
+_TREE_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,15 @@ class Ensemble:
         return HOPS if self.network is None else max(HOPS, self.network.hops)
 
     def scores(self, graph: Graph, nodes: Tensor, progress: bool) -> Tensor:
-        parts = nodes.split(MOST_CELLS // self.layout.width)
-        with progress_bar("Scoring", len(parts) * (len(self.layout.views) + 1), progress) as step:
-            odds = []
-            for part in parts:
-                odds.append(self._log_odds(graph, part, self.layout.build(graph, part, step=step)))
-                step("trees")
-        return torch.from_numpy(np.concatenate(odds)).to(graph.device)
+        odds, by_network = np.empty(len(nodes)), np.zeros(len(nodes))
+        if self.network is not None:
+            by_network = self.network_weight * network_odds(self.network, graph, nodes, self.layout.base_rate)
+        with progress_bar("Scoring", len(self.layout.views) + _TREE_STEPS, progress) as step:
+            for run, table in self.layout.in_chunks(graph, nodes, step):
+                odds[run] = self._log_odds(table, by_network[run])
+                for _ in range(*(_TREE_STEPS * end // len(nodes) for end in (run.start, run.stop))):
+                    step("trees")
+        return torch.from_numpy(odds).to(graph.device)
 
     def trust(self, table: Table) -> np.ndarray:
         return np.minimum(table.coverage / (_FULL_TRUST * self.coverage), 1)
@@ -76,14 +79,11 @@ class Ensemble:
         shares = np.bincount(name_of, gains / (gains.sum() or 1))
         return {str(names[place]): float(shares[place]) for place in np.argsort(-shares) if shares[place]}
 
-    def _log_odds(self, graph: Graph, nodes: Tensor, table: Table) -> np.ndarray:
+    def _log_odds(self, table: Table, by_network: np.ndarray) -> np.ndarray:
         informed = [member for member in self.members if member.reads_labels]
-        trust = self.trust(table) if informed else np.zeros(len(nodes))
+        trust = self.trust(table) if informed else np.zeros(len(by_network))
         blind = [member for member in self.members if not member.reads_labels]
-        odds = _weighted(blind, table.values)
-        if self.network is not None:
-            odds += self.network_weight * network_odds(self.network, graph, nodes, self.layout.base_rate)
-        odds = self.blind_line(odds)
+        odds = self.blind_line(_weighted(blind, table.values) + by_network)
         if trust.any():
             blended = _weighted(informed, table.values) + (1 - sum(member.weight for member in informed)) * odds
             odds += trust * (self.informed_line(blended) - odds)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gadkit import Graph, ops
+from gadkit.graph import release
 from gadkit_auto.neighbourhoods import on_grid
 from gadkit_auto.views import View
 
@@ -74,13 +75,15 @@ class LabelFeatures:
                 far = walks.two_steps(evidence, nodes)
                 yield self._share(far, _TWO_STEP_SMOOTHING)
                 means = ops.grouped_mean(walks.relation, self.signals, labels + 1, 3)[nodes, 0, 1:]
-                distances = (means - self.signals[nodes, None]).norm(dim=2)
+                distances = means.sub_(self.signals[nodes, None]).norm(dim=2)
                 yield distances[:, 0].where(near[:, 1] > near[:, 0], torch.nan)
                 yield distances[:, 1].where(near[:, 0] > 0, torch.nan)
                 seen.add_(near[:, 1] + far[:, 1])
                 reached.add_(walks.relation.degree[nodes])
 
-        table.copy_(torch.stack([on_grid(column).float().cpu() for column in columns()], 1))
+        for place, column in zip(table.unbind(1), columns(), strict=True):
+            place.copy_(on_grid(column))
+            release()
         return on_grid(seen / reached.where(reached > 0, 1)).cpu()
 
     def _share(self, evidence: Tensor, smoothing: float) -> Tensor:

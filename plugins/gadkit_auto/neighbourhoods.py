@@ -8,10 +8,11 @@ from typing import NamedTuple
 from torch import Tensor
 
 from gadkit import Graph, Relation, hooks, ops
+from gadkit.graph import is_mapped, release
 from gadkit_auto.views import View
 
 HOPS = 2
-_COLUMNS_AT_ONCE = 16
+_COLUMNS_AT_ONCE, _STORED_COLUMNS_AT_ONCE = 16, 8
 # Signals have unit spread. Rounding them keeps trees from splitting on float noise, which depends on the row order.
 _GRID = 2.0**12
 
@@ -59,17 +60,18 @@ def fill_neighbourhoods(
     wanted: dict[int, list[tuple[int, Feature]]] = defaultdict(list)
     for column, feature in enumerate(features):
         wanted[feature.view].append((column, feature))
+    at_once = _STORED_COLUMNS_AT_ONCE if is_mapped(signals) else _COLUMNS_AT_ONCE
     for index, view in enumerate(views):
         needed = sorted({feature.signal for _, feature in wanted[index]})
-        for first in range(0, len(needed), _COLUMNS_AT_ONCE):
-            block = needed[first : first + _COLUMNS_AT_ONCE]
-            summary = _Summary(view.of(graph), signals[:, block])
+        for first in range(0, len(needed), at_once):
+            block = needed[first : first + at_once]
+            summary = _Summary(view.of(graph), signals[:, block].contiguous())
             for statistic in _NAMES:
                 places = [(column, f.signal) for column, f in wanted[index] if f.statistic == statistic]
                 if pairs := [(column, block.index(signal)) for column, signal in places if signal in block]:
                     columns, sources = map(list, zip(*pairs, strict=True))
-                    values = getattr(summary, statistic).index_select(0, nodes)[:, sources]
-                    table[:, columns] = on_grid(values).cpu()
+                    table[:, columns] = on_grid(getattr(summary, statistic)[:, sources].index_select(0, nodes)).cpu()
+                    release()
         step(str(view))
 
 

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from gadkit import Graph
-from gadkit.graph import take
+from gadkit.graph import is_mapped, release, take, temporary
 from gadkit.parts import Scale
 from gadkit.training import Schema
+from gadkit_auto.effort import MOST_CELLS
 from gadkit_auto.labels import LabelFeatures, label_feature_names
 from gadkit_auto.neighbourhoods import Feature, fill_neighbourhoods
 from gadkit_auto.scaling import scaler
@@ -22,7 +23,7 @@ from gadkit_auto.views import View, views_of
 
 # Distances from labelled neighbours are measured in this many of the strongest signals.
 _DISTANCE_SIGNALS = 4
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE, _ROWS_AT_ONCE = 1 << 22, 1 << 16
 
 
 class OwnValues:
@@ -41,7 +42,7 @@ class OwnValues:
         """`columns` are in rising order. Of features that lie in a file, only a chunk is in memory at a time."""
         features = [column for column in columns if column < graph.num_features]
         extras = [column - graph.num_features for column in columns[len(features) :]]
-        for some in nodes.split(max(1, _VALUES_AT_ONCE // graph.num_features)):
+        for some in nodes.split(max(1, min(_VALUES_AT_ONCE // graph.num_features, _ROWS_AT_ONCE))):
             x = take(graph.x, some)
             derived = (
                 self.views[at].of(graph).degree[some] if at < len(self.views) else x.isnan().sum(1) for at in extras
@@ -104,13 +105,30 @@ class Layout:
         self, graph: Graph, nodes: Tensor, training_rows: int = 0, step: Callable[[str], None] = lambda status: None
     ) -> Table:
         """The first `training_rows` of `nodes` get out-of-fold label features. Calls `step` once per view."""
-        own, table = OwnValues(self.schema), torch.empty(len(nodes), self.width)
-        first, second, third = table.tensor_split([len(self.own_columns), self.blind_width], 1)
-        _fill(first, own.in_chunks(graph, self.own_columns, nodes))
-        chunks = own.in_chunks(graph, self.signal_columns, torch.arange(graph.num_nodes, device=graph.device))
-        signals = graph.x.new_empty(graph.num_nodes, len(self.signals))
+        table = torch.empty(len(nodes), self.width)
+        own, derived = table.tensor_split([len(self.own_columns)], 1)
+        _fill(own, OwnValues(self.schema).in_chunks(graph, self.own_columns, nodes))
+        return Table(table.numpy(), self._fill_derived(derived, graph, nodes, training_rows, step))
+
+    def in_chunks(self, graph: Graph, nodes: Tensor, step: Callable[[str], None]) -> Iterator[tuple[slice, Table]]:
+        """The table for scoring, a run of `nodes` at a time. The edges are walked once for all runs."""
+        derived, first = _columns(graph, len(nodes), self.width - len(self.own_columns)), 0
+        coverage = self._fill_derived(derived, graph, nodes, 0, step)
+        for own in OwnValues(self.schema).in_chunks(graph, self.own_columns, nodes):
+            run = slice(first, first := first + len(own))
+            yield run, Table(torch.cat([own.cpu(), derived[run]], 1).numpy(), coverage[run])
+            release()
+
+    def _fill_derived(
+        self, table: Tensor, graph: Graph, nodes: Tensor, training_rows: int, step: Callable[[str], None]
+    ) -> np.ndarray:
+        """Returns the coverage."""
+        blind, informed = table.tensor_split([len(self.features)], 1)
+        everyone = torch.arange(graph.num_nodes, device=graph.device)
+        chunks = OwnValues(self.schema).in_chunks(graph, self.signal_columns, everyone)
+        signals = _columns(graph, graph.num_nodes, len(self.signals)).to(graph.device)
         _fill(signals, (self.scale(chunk)[:, self.signals] for chunk in chunks))
-        fill_neighbourhoods(second, graph, self.views, signals, self.features, nodes, step)
+        fill_neighbourhoods(blind, graph, self.views, signals, self.features, nodes, step)
         coverage = torch.zeros(len(nodes))
         if self.label_views and (graph.labels >= 0).any():
             labels = LabelFeatures(graph, self._label_views, signals[:, :_DISTANCE_SIGNALS], self.base_rate)
@@ -119,10 +137,10 @@ class Layout:
                 (labels.fill, slice(training_rows, None)),
             ):
                 if len(nodes[rows]):
-                    coverage[rows] = fill(third[rows], nodes[rows], self.folds)
+                    coverage[rows] = fill(informed[rows], nodes[rows], self.folds)
         else:
-            third.fill_(torch.nan)
-        return Table(table.numpy(), coverage.double().numpy())
+            informed.fill_(torch.nan)
+        return coverage.double().numpy()
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description = {name: value for name, value in vars(self).items() if name not in ("schema", "scale")}
@@ -145,7 +163,14 @@ class Layout:
         return [views[index] for index in self.label_views]
 
 
+def _columns(graph: Graph, rows: int, width: int) -> Tensor:
+    """(rows, width), column by column. It lies in a file if it is large, or if the graph does and it is not small."""
+    most = _VALUES_AT_ONCE if is_mapped(graph.x) else MOST_CELLS
+    return (temporary if rows * width > most else torch.empty)(width, rows).T
+
+
 def _fill(table: Tensor, chunks: Iterator[Tensor]) -> None:
     first = 0
     for chunk in chunks:
         table[first : (first := first + len(chunk))] = chunk
+        release()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from gadkit_auto import ensemble
+from gadkit_auto import table
 from sklearn.metrics import roc_auc_score
 
 import gadkit
@@ -102,9 +102,10 @@ def test_a_score_depends_on_the_surroundings_only_and_not_on_row_order(fitted, r
     torch.testing.assert_close(local[ball == node][0], scores[node], rtol=1e-4, atol=1e-6)
 
 
-def test_scoring_in_parts_changes_nothing(rings, model, monkeypatch):
+def test_scoring_in_parts_from_temporary_files_changes_nothing(rings, model, monkeypatch):
     whole = model.score(rings)
-    monkeypatch.setattr(ensemble, "MOST_CELLS", 700 * model.model_.layout.width)
+    monkeypatch.setattr(table, "MOST_CELLS", 700)
+    monkeypatch.setattr(table, "_ROWS_AT_ONCE", 700)
     torch.testing.assert_close(model.score(rings), whole)
 
 
