@@ -1,5 +1,6 @@
 """The processes that torchrun started, and what they tell each other through torch.distributed."""
 
+import gc
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -119,9 +121,13 @@ def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
     finally:
         if starts and dist.is_initialized():
             dist.destroy_process_group()
+            gc.collect()
 
 
 def _start(timeout: float) -> None:
+    # Gloo's threads can abort a process that exits while anything still holds the group. This module, which DDP
+    # imports, would hold it for good as a default argument.
+    import_module("torch.distributed.nn")
     with_gpus = torch.cuda.is_available() and dist.is_nccl_available()
     if with_gpus:
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())

@@ -75,8 +75,8 @@ def _race(cell: Cell, graph: str, forms: Sequence[str], backward: bool, seconds_
     best, spent = dict(first), dict.fromkeys(forms, 0.0)
     for turn in range(_MOST_ROUNDS):
         for form in forms:
-            # A form that is far behind is not worth waiting for again.
-            least_turns = 3 if best[form] < 10 * best[OURS] else 0
+            # A form that is far behind gets one warm call, and is not worth waiting for again.
+            least_turns = 3 if best[form] < 10 * best[OURS] else 1
             if turn < least_turns or spent[form] + best[form] < seconds_per_form:
                 seconds = _seconds(partial(cell.call, form, backward), device, best[form])
                 best[form], spent[form] = min(best[form], seconds), spent[form] + seconds
@@ -86,8 +86,8 @@ def _race(cell: Cell, graph: str, forms: Sequence[str], backward: bool, seconds_
 
 
 def _seconds(call: Callable[[], object], device: torch.device, expected: float) -> float:
-    """A GPU call is timed within a run of calls, so that waiting for the device is a small part of it."""
-    calls = min(20, math.ceil(0.005 / expected)) if device.type == "cuda" else 1
+    """A short call is timed in a run of calls, so that waking threads or waiting for a GPU is a small part of it."""
+    calls = min(20, math.ceil(0.005 / expected))
     start = time.perf_counter()
     for _ in range(calls):
         call()

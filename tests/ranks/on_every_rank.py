@@ -3,6 +3,7 @@
 import json
 import sys
 import traceback
+import weakref
 from pathlib import Path
 
 import torch
@@ -139,10 +140,11 @@ CHECKS = {
 for title, part in (("sides", Sides), ("pairwise", Pairwise), ("centred", Centred)):
     gadkit.register(title, part)
 with gadkit.distributed(timeout=120) as rank:
-    outcomes = {}
+    outcomes, group = {}, weakref.ref(torch.distributed.group.WORLD)
     for title, check in CHECKS.items():
         try:
             outcomes[title] = check()
         except Exception:
             outcomes[title] = traceback.format_exc()
-    (FOLDER / f"{rank}.json").write_text(json.dumps(outcomes))
+outcomes["the group ends with the block"] = group() and "Its threads can abort the exit."
+(FOLDER / f"{rank}.json").write_text(json.dumps(outcomes))
