@@ -4,7 +4,14 @@
 
 namespace gadkit::GADKIT_BACKEND {
 
-constexpr int kPrefetchAhead = 16;  // entries
+constexpr int kPrefetchAhead = 16;  // entries, where each takes long
+
+constexpr int64_t kCachedElements = 1 << 21;
+
+// A plain gather must run about 16 KB ahead to hide the wait for memory.
+GADKIT_INLINE int64_t entries_ahead(int64_t width) {
+  return larger<int64_t>(kPrefetchAhead, 4096 / larger<int64_t>(width, 32));
+}
 
 // Reduces `source.fetch(lane, entry)` over a range of entries, with `source.policy`.
 template <int kState, class Source, class Lane>

@@ -21,7 +21,6 @@
 namespace gadkit::GADKIT_BACKEND {
 
 constexpr int kKeyPiece = 16;  // KEY_PIECE in gadkit/graph/cliques.py
-constexpr int64_t kCachedElements = 1 << 21;
 
 // Row r is columns[begins[r]:ends[r]]: a node's neighbours or, for shared keys, a clique's members.
 // With `owners`, only some nodes have a row, and row r is that of node owners[r].
@@ -80,12 +79,12 @@ struct Walk {
   Lanes lanes;
   State* partial;  // per piece and lane
   State* others;   // shared keys: per piece and lane, the reduction of the clique's other pieces
-  int64_t prefetch_end;
+  int64_t ahead, prefetch_end;
 
   GADKIT_INLINE int64_t slot(int64_t piece, int64_t lane) const { return piece * lanes.count() + lane; }
 
   GADKIT_INLINE typename Policy::Item fetch(Lane lane, int64_t entry) const {
-    if (entry < prefetch_end) lane.prefetch(policy.x + rows.columns[entry + kPrefetchAhead] * policy.width);
+    if (entry < prefetch_end) lane.prefetch(policy.x + rows.columns[entry + ahead] * policy.width);
     return policy.fetch(lane, rows.columns[entry], entry);
   }
 
@@ -185,8 +184,8 @@ void walk_rows(const Call& call, Lanes lanes) {
   const Policy policy(call);
   // A plain sum runs far enough ahead by itself while its rows are in cache; there, prefetching only costs time.
   const bool prefetch = kState > 1 || shared_key || call.length("x") * policy.width > kCachedElements;
-  const int64_t prefetch_end = prefetch ? rows.entries - kPrefetchAhead : 0;
-  const Walk<Policy, kState, Lanes> walk{rows, policy, lanes, states, states + slots, prefetch_end};
+  const int64_t ahead = entries_ahead(policy.width), prefetch_end = prefetch ? rows.entries - ahead : 0;
+  const Walk<Policy, kState, Lanes> walk{rows, policy, lanes, states, states + slots, ahead, prefetch_end};
 
   if (shared_key && rows.limit != kKeyPiece) fail("cliques were cut into pieces of the wrong length");
 #ifdef GADKIT_CPU

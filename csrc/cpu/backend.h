@@ -5,6 +5,10 @@
 #include <omp.h>
 #endif
 
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
+
 #include "../call.h"
 
 #define GADKIT_CPU
@@ -69,8 +73,11 @@ struct Tile {
   static constexpr int kChains = kPerHalf <= 2 ? 2 : 1;
   static constexpr int kInFlight = kPerHalf == 1 ? 4 : kChains, kInFlightOfMany = 1;
 
+  static constexpr int kColumns = 2 * kHalf;
+
   int64_t first, second;
 
+  GADKIT_INLINE static constexpr Tile whole() { return {0, kHalf}; }
   GADKIT_INLINE int64_t count() const { return 1; }
   GADKIT_INLINE Tile at(int64_t) const { return *this; }
   GADKIT_INLINE bool leads() const { return first == 0; }
@@ -108,8 +115,11 @@ struct Tile {
   }
   GADKIT_INLINE static void write(float* at, Floats floats) { __builtin_memcpy(at, &floats, sizeof floats); }
   GADKIT_INLINE static void write(BFloat16* at, Floats floats) {
-    const Halves halves = __builtin_convertvector(round_to_bfloat16(Words(floats)) >> 16, Halves);
+    const Halves halves = narrowed(floats);
     __builtin_memcpy(at, &halves, sizeof halves);
+  }
+  GADKIT_INLINE static Halves narrowed(Floats floats) {
+    return __builtin_convertvector(round_to_bfloat16(Words(floats)) >> 16, Halves);
   }
 };
 
@@ -126,11 +136,59 @@ void with_tiles(int64_t width, Body body) {
     with_tile<kHalf>(first, smaller<int64_t>(2 * kHalf, width - first), body);
 }
 
+// The lane that serves a tile's columns with the fewest loads.
+template <int kHalf>
+GADKIT_INLINE Tile<kHalf> lane_for(Tile<kHalf> tile) {
+  return tile;
+}
+
+#ifdef __AVX512F__
+// From 9 to 16 columns in one masked vector.
+struct Masked {
+  using Full = Tile<16>;
+  using Lane = Masked;
+  using Values = Pack<Full::Floats, 1>;
+  static constexpr int kChains = 2, kInFlight = 4, kInFlightOfMany = 1, kColumns = 16;
+
+  int64_t first;
+  __mmask16 mask;
+
+  GADKIT_INLINE static constexpr Masked whole() { return {0, 0xffff}; }
+  GADKIT_INLINE int64_t count() const { return 1; }
+  GADKIT_INLINE Masked at(int64_t) const { return *this; }
+  GADKIT_INLINE bool leads() const { return first == 0; }
+
+  GADKIT_INLINE Values load(const float* row) const { return {Full::Floats(_mm512_maskz_loadu_ps(mask, row + first))}; }
+  GADKIT_INLINE Values load(const BFloat16* row) const {
+    const auto halves = Full::Halves(_mm256_maskz_loadu_epi16(mask, row + first));
+    return {Full::Floats(__builtin_convertvector(halves, Full::Words) << 16)};
+  }
+  GADKIT_INLINE void store(float* row, const Values& values) const {
+    _mm512_mask_storeu_ps(row + first, mask, __m512(values.part[0]));
+  }
+  GADKIT_INLINE void store(BFloat16* row, const Values& values) const {
+    _mm256_mask_storeu_epi16(row + first, mask, __m256i(Full::narrowed(values.part[0])));
+  }
+  template <class T>
+  GADKIT_INLINE void prefetch(const T* row) const {
+    __builtin_prefetch(row + first), __builtin_prefetch(row + first + kColumns - 1);
+  }
+};
+
+GADKIT_INLINE Masked lane_for(Tile<8> tile) {
+  return {tile.first, __mmask16((1 << (tile.second + 8 - tile.first)) - 1)};
+}
+#endif
+
 // Calls body(lanes) until every column is covered: here, once per tile. kState is how many values a reduction keeps
 // in registers per column; eight vectors in all fit every instruction set.
 template <class T, int kState, class Body>
 void with_lanes(int64_t width, Body body) {
-  with_tiles<kVectorFloats*(kState == 1 ? 4 : 2)>(width, body);
+  with_tiles<kVectorFloats*(kState == 1 ? 4 : 2)>(width, [&](auto tile) {
+    // A masked load past the end of a row still waits for that cache line.
+    if (tile.second == tile.first + tile.kColumns / 2) return body(lane_for(tile));
+    body(tile);
+  });
 }
 
 GADKIT_INLINE float to_float(float value) { return value; }

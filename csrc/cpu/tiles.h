@@ -25,8 +25,8 @@ struct SegmentSource {
   }
 };
 
-template <class Policy, int kState, class T, int kHalf>
-void walk_panel(const Call& call, Tile<kHalf> lane, T* panel, void* scratch) {
+template <class Policy, int kState, class T, class Lane>
+void walk_panel(const Call& call, Lane lane, T* panel, void* scratch) {
   using State = typename Policy::State;
   const Policy policy(call);
   const int64_t *offsets = call.pointer<int64_t>("offsets"), *bands = call.pointer<int64_t>("bands");
@@ -35,10 +35,10 @@ void walk_panel(const Call& call, Tile<kHalf> lane, T* panel, void* scratch) {
   const float *scale = call.pointer<float>("source_scale");
   const int64_t sources = call.length("x"), block = call.integer("block"), blocks = (sources + block - 1) / block;
   const int64_t tallest = call.integer("tallest_band");
-  constexpr Tile<kHalf> kWhole{0, kHalf};
+  constexpr Lane kWhole = Lane::whole();
 
   const auto copy = [=](int64_t node) {
-    kWhole.store(panel + node * 2 * kHalf, lane.load(policy.x + node * policy.width) * (scale ? scale[node] : 1.f));
+    kWhole.store(panel + node * Lane::kColumns, lane.load(policy.x + node * policy.width) * (scale ? scale[node] : 1.f));
   };
   for_each(call, sources, copy, 1024);
 
@@ -48,9 +48,9 @@ void walk_panel(const Call& call, Tile<kHalf> lane, T* panel, void* scratch) {
     State* states = static_cast<State*>(scratch) + worker() * tallest;
     for (int64_t row = 0; row < rows; ++row) states[row] = State{};
     SegmentSource<Policy> source{policy, nodes};
-    source.policy.width = 2 * kHalf;
+    source.policy.width = Lane::kColumns;
     for (int64_t index = 0; index < blocks; ++index) {
-      source.policy.x = panel + index * block * 2 * kHalf;
+      source.policy.x = panel + index * block * Lane::kColumns;
       const Segment* segment = segments + first_row * blocks + index * rows;
       for (const Segment* end = segment + rows; segment < end && segment->length; ++segment) {
         const Segment ahead = *smaller(segment + kSegmentsAhead, end - 1);
@@ -71,8 +71,9 @@ static void walk_tiles(const Call& call) {
   constexpr int kHalf = 16;
   T* panel = call.scratch<T>(call.length("x") * 2 * kHalf);
   auto* states = call.scratch<typename Policy<T, Tile<kHalf>>::State>(call.threads * call.integer("tallest_band"));
-  with_tiles<kHalf>(call.integer("width"),
-                    [&](auto lane) { walk_panel<Policy<T, decltype(lane)>, kState>(call, lane, panel, states); });
+  with_tiles<kHalf>(call.integer("width"), [&](auto tile) {
+    walk_panel<Policy<T, decltype(lane_for(tile))>, kState>(call, lane_for(tile), panel, states);
+  });
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

@@ -45,6 +45,8 @@ def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops:
         distinct = gradient.new_zeros(wanted.count, *gradient.shape[1:])
         gradient = distinct.index_put_((wanted.inverse,), gradient, accumulate=True)
     slices = packed(gradient).unbind(1)
+    if bank.shape == (1, 2) and not wanted:
+        return shift(slices[0], bank[:, ::-1], slices)
     selection: dict[str, Any] = {"positions": shift.positions, "selected_terms": len(bank)}
     latest, earlier = empty(gradient, shift.structure.num_nodes, gradient.shape[2]), None
     shift.mix_only(bank[:, -1:].T, slices, out=latest, **selection)
@@ -88,7 +90,7 @@ class _Shift:
         if "edgeless" not in cache:
             offsets = like.new_zeros(self.structure.num_nodes + 1, dtype=torch.int64)
             cache["edgeless"] = Adjacency(offsets, like.new_zeros(0, dtype=torch.int32))
-        factors = _factors(np.pad(mix, ((0, 0), (1, 0))), like.device)
+        factors = _factors(np.concatenate([np.zeros((len(mix), 1)), mix], 1), like.device)
         combine(cache["edgeless"], like, None, mix=factors, terms=terms, **step)
 
 

@@ -13,7 +13,7 @@ from gadkit.ops.memory import empty
 from gadkit.ops.traversal import cached
 
 # Values of fewer bytes stay in a core's own caches as they are.
-TILED_FROM = 1 << 19
+TILED_FROM = 1 << 18
 # Nodes per block: with 16 columns, the first fills a 32 KB cache and the last half of a 512 KB one.
 BLOCKS = (512, 1024, 2048, 4096)
 # Entries per segment, on average. A smaller block is taken while it has the first; under the second, tiles lose.

@@ -22,7 +22,7 @@ void linear_gradient(const Call& call) {
     for (int64_t block = share * blocks / shares; block < (share + 1) * blocks / shares; ++block) {
       const int64_t first = block * kBlockRows, count = smaller(kBlockRows, rows - first);
       const float *given = gradient + first * outputs, *to_z = changed ? activated : given;
-      with_lanes<float, 1>(outputs, [&](auto lane) {
+      with_tiles<4 * kVectorFloats>(outputs, [&](auto lane) {
         typename decltype(lane)::Values total{};
         for (int64_t at = 0; at < count * outputs; at += outputs) {
           auto values = lane.load(given + at);
