@@ -28,7 +28,10 @@ GADKIT_INLINE auto reduce(const Source& source, Lane lane, int64_t entry, int64_
   if constexpr (kInFlight > 1)
     for (; entry < end; ++entry) policy.add(state, source.fetch(lane, entry));
   if constexpr (kChains > 1) policy.merge(state, alternate);
-  return state;
+  // Assigned part by part. The returned object lives in memory, where the loop's sums must not.
+  typename Source::State result;
+  result = state;
+  return result;
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

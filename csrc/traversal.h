@@ -9,6 +9,7 @@
 //     void merge(State&, const State&) const;
 //     void finish(Lane, int64_t row, bool has_neighbours, const State&) const;
 //     void expect(Lane, int64_t row) const;   // optional: prefetches what `finish` will touch
+//     void foresee(int64_t node) const;       // optional: prefetches what `fetch` reads besides x
 //   };
 //
 // Long rows are cut into pieces, which meet in a fixed order. Nothing is atomic, so every run gives the same bits.
@@ -69,6 +70,13 @@ GADKIT_INLINE auto expect(const Policy& policy, Lane lane, int64_t row) -> declt
 template <class... Others>
 GADKIT_INLINE void expect(const Others&...) {}
 
+template <class Policy>
+GADKIT_INLINE auto foresee(const Policy& policy, int32_t node) -> decltype(policy.foresee(node)) {
+  policy.foresee(node);
+}
+template <class... Others>
+GADKIT_INLINE void foresee(const Others&...) {}
+
 template <class Policy, int kState, class Lanes>
 struct Walk {
   using State = typename Policy::State;
@@ -84,7 +92,10 @@ struct Walk {
   GADKIT_INLINE int64_t slot(int64_t piece, int64_t lane) const { return piece * lanes.count() + lane; }
 
   GADKIT_INLINE typename Policy::Item fetch(Lane lane, int64_t entry) const {
-    if (entry < prefetch_end) lane.prefetch(policy.x + rows.columns[entry + ahead] * policy.width);
+    if (entry < prefetch_end) {
+      lane.prefetch(policy.x + rows.columns[entry + ahead] * policy.width);
+      foresee(policy, rows.columns[entry + ahead]);
+    }
     return policy.fetch(lane, rows.columns[entry], entry);
   }
 
@@ -92,7 +103,7 @@ struct Walk {
   GADKIT_INLINE void gather(int64_t index, int64_t lane) const {
     const Task task(rows, index);
     if (task.end - task.begin > rows.limit) return;
-    const State state = reduce<kState>(*this, lanes.at(lane), task.begin, task.end);
+    State state = reduce<kState>(*this, lanes.at(lane), task.begin, task.end);
     if (task.row < 0)
       partial[slot(index, lane)] = state;
     else
@@ -121,15 +132,16 @@ struct Walk {
     }
   }
 
-  GADKIT_INLINE void finish_members(int64_t index, int64_t lane) const {
+  GADKIT_INLINE void finish_members(int64_t index, int64_t lane, bool just_gathered = false) const {
     const Task task(rows, index);
     if (task.end - task.begin > kKeyPiece) return;
     const int size = int(task.end - task.begin);
     State after[kKeyPiece], running{};
     for (int i = size - 1; i >= 0; --i) {
       after[i] = running;
-      expect(policy, lanes.at(lane), int64_t(rows.columns[task.begin + i]));
-      policy.add(running, fetch(lanes.at(lane), task.begin + i));
+      const int64_t entry = task.begin + i, node = rows.columns[entry];
+      expect(policy, lanes.at(lane), int64_t(rows.columns[smaller(entry + kKeyPiece, rows.entries - 1)]));
+      policy.add(running, just_gathered ? policy.fetch(lanes.at(lane), node, entry) : fetch(lanes.at(lane), entry));
     }
     running = task.row < 0 ? others[slot(index, lane)] : State{};
     for (int i = 0; i < size; ++i) {
@@ -148,7 +160,7 @@ struct Walk {
       for (int64_t piece = first; piece < last; ++piece) gather(piece, lane);
       exchange_pieces(index, lane);
     }
-    for (int64_t piece = first; piece < last; ++piece) finish_members(piece, lane);
+    for (int64_t piece = first; piece < last; ++piece) finish_members(piece, lane, index < rows.long_count);
   }
 };
 

@@ -55,7 +55,7 @@ void walk_panel(const Call& call, Lane lane, T* panel, void* scratch) {
       for (const Segment* end = segment + rows; segment < end && segment->length; ++segment) {
         const Segment ahead = *smaller(segment + kSegmentsAhead, end - 1);
         kWhole.prefetch(reinterpret_cast<const float*>(states + ahead.row));
-        const State state = reduce<kState>(source, kWhole, entry, entry + segment->length);
+        State state = reduce<kState>(source, kWhole, entry, entry + segment->length);
         entry += segment->length;
         policy.merge(states[segment->row], state);
       }

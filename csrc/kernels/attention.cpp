@@ -38,6 +38,8 @@ struct Attention {
         heads(call.integer("heads")),
         logits(call) {}
 
+  GADKIT_INLINE void foresee(int64_t node) const { prefetch_row(source_scores + node * heads, heads); }
+
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
     const float source = source_scores[node * heads + lane.head];
     const float target = target_scores[rows[entry] * heads + lane.head];

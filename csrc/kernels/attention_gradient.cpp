@@ -40,6 +40,8 @@ struct AttentionGradient {
         heads(call.integer("heads")),
         logits(call) {}
 
+  GADKIT_INLINE void foresee(int64_t node) const { prefetch_row(readers + 3 * node * heads, 3 * heads); }
+
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
     const float* reader = readers + 3 * (node * heads + lane.head);
     const Logit logit = logits.at(entry, source_scores[rows[entry] * heads + lane.head], reader[0]);

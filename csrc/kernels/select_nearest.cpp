@@ -13,6 +13,8 @@ namespace gadkit::GADKIT_BACKEND {
 namespace {
 
 constexpr int32_t kHighestBit = 1 << 30;
+// Up to this many keys, comparing every pair is quicker than searching the bits.
+constexpr int kFewKeys = 12;
 
 // The largest cut found so far with no more keys below it than are wanted.
 struct Search {
@@ -73,10 +75,25 @@ struct Selection {
     }
   }
 
+  GADKIT_INLINE void select_by_ranks(int64_t row, int64_t begin, int64_t end) const {
+    const int64_t shift = key_to_entry(row), count = wanted(row), last = kept[row + 1];
+    for (int64_t at = kept[row], key = begin; at < last; ++key) {
+      int64_t rank = 0;
+      for (int64_t other = begin; other < end; ++other) rank += keys[other] - (other < key) < keys[key];
+      entries[at] = key + shift;
+      at += rank < count;
+    }
+  }
+
   GADKIT_INLINE void select_short_row(int64_t row) const {
     const int64_t begin = starts[row], end = starts[row + 1], count = wanted(row);
     if (end - begin > limit) return;
+    if (end - begin == count) {
+      for (int64_t i = 0; i < count; ++i) entries[kept[row] + i] = offsets[nodes[row]] + i;
+      return;
+    }
     measure(row, begin, end);
+    if (end - begin <= kFewKeys) return select_by_ranks(row, begin, end);
     Search search{0, count};
     for (int32_t bit = kHighestBit; bit && search.missing; bit >>= 1)
       search.narrow(bit, count_up_to((search.cut | bit) - 1, begin, end), count);

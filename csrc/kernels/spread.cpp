@@ -7,6 +7,8 @@
 namespace gadkit::GADKIT_BACKEND {
 namespace {
 
+constexpr float kSmallest = 1.17549435e-38f;  // the least normal float, which keeps an empty sum from dividing by zero
+
 template <class T, class Lane>
 struct Spread {
   using Values = typename Lane::Values;
@@ -36,7 +38,7 @@ struct Spread {
   }
 
   GADKIT_INLINE void add(State& state, const Item& item) const {
-    const float total = state.weight + item.weight, share = total > 0 ? item.weight / total : 0;
+    const float total = state.weight + item.weight, share = item.weight / larger(total, kSmallest);
     const Values gap = item.mean - state.mean;
     state.mean += gap * share;
     state.squares += gap * (gap * (share * state.weight));
@@ -61,6 +63,15 @@ struct Spread {
 
 }  // namespace
 
-void spread(const Call& call) { traverse<Spread, 2>(call); }
+void spread(const Call& call) {
+  with_element_type(call, "x", [&](auto element) {
+    using T = decltype(element);
+    with_lanes<T, 2>(call.integer("width"), [&](auto lanes) {
+      using Lane = typename decltype(lanes)::Lane;
+      // Each update waits for the last, so narrow lanes take neighbours in turns, as a plain sum does.
+      walk_rows<Spread<T, Lane>, (Lane::Values::kParts <= 2 ? 1 : 2)>(call, lanes);
+    });
+  });
+}
 
 }  // namespace gadkit::GADKIT_BACKEND

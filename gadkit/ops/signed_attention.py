@@ -1,5 +1,6 @@
 """Multi-head graph attention whose messages carry a sign, fused so that no value per entry and head is stored."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import edges as reference
 from gadkit.ops.traversal import traverse
+from gadkit.ops.weighted_sum import for_transpose
 
 
 def signed_attention(
@@ -60,17 +62,17 @@ def _walk(
     traverse(kernel, adjacency, packed(x), rows=adjacency.rows, heads=heads, slope=float(slope), **logits, **others)
 
 
-def _outputs(handle: Tensor, values: Tensor, source_scores: Tensor, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _outputs(values: Tensor, source_scores: Tensor, make: Callable[..., Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The result; its part from entries below the LeakyReLU's bend; and per head the peak, total and that part's α."""
     shapes = values.shape, values.shape, (*source_scores.shape, 3)
-    out, bent_out, statistics = (values.new_empty(shape, dtype=torch.float32) for shape in shapes)
+    out, bent_out, statistics = (make(values, *shape, dtype=torch.float32) for shape in shapes)
     return out, bent_out, statistics
 
 
 def _attend(
     handle: Tensor, values: Tensor, source_scores: Tensor, target_scores: Tensor, signs: Tensor, slope: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    out, bent_out, statistics = _outputs(handle, values, source_scores)
+    out, bent_out, statistics = _outputs(values, source_scores, empty)
     others = {"target_scores": packed(target_scores), "out": out, "bent_out": bent_out, "statistics": statistics}
     _walk("attention", adjacency_of(handle), values, source_scores, signs, slope, **others)
     return out, bent_out, statistics
@@ -82,7 +84,7 @@ def _gather_from_readers(
     adjacency = adjacency_of(handle)
     to_values, pull, push = (empty(like, *like.shape) for like in (gradient, gradient, source_scores))
     others = {"readers": packed(readers), "to_values": to_values, "pull": pull, "push": push}
-    signs = signs.index_select(0, adjacency.transposed_order)
+    signs = for_transpose(adjacency, signs)
     _walk("attention_gradient", adjacency.transposed, gradient, source_scores, signs, slope, **others)
     return to_values, pull, push
 
@@ -121,7 +123,7 @@ _attention = define(
     "signed_attention(Tensor relation, Tensor values, Tensor source_scores, Tensor target_scores, Tensor signs, "
     "float slope) -> (Tensor, Tensor, Tensor)",
     _attend,
-    _outputs,
+    lambda handle, values, source_scores, *others: _outputs(values, source_scores, Tensor.new_empty),
     _remember,
     _gradient,
 )
