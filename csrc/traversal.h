@@ -103,6 +103,9 @@ struct Walk {
   GADKIT_INLINE void gather(int64_t index, int64_t lane) const {
     const Task task(rows, index);
     if (task.end - task.begin > rows.limit) return;
+    // The processor cannot foresee scattered owners.
+    if (rows.owners && task.row >= 0)
+      expect(policy, lanes.at(lane), rows.owner(smaller(task.row + kPrefetchAhead, rows.count - 1)));
     State state = reduce<kState>(*this, lanes.at(lane), task.begin, task.end);
     if (task.row < 0)
       partial[slot(index, lane)] = state;

@@ -36,8 +36,10 @@ def packed(tensor: Tensor) -> Tensor:
 
 
 def release_spare_memory() -> None:
-    """Give back the few large blocks that are kept for the next outputs."""
-    _spare.clear()
+    """Give back the few large blocks that are kept for the next outputs, and what else so large a job has freed."""
+    if _spare:
+        _spare.clear()
+        extension.trim_heap()
 
 
 def _block(size: int) -> Tensor:
