@@ -12,9 +12,6 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "build.h"
 #include "call.h"
@@ -147,13 +144,6 @@ void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] uint
 #endif
 }
 
-// glibc keeps what was freed in the middle of its heap.
-void trim_heap() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 }  // namespace
 }  // namespace gadkit
 
@@ -161,7 +151,6 @@ PYBIND11_MODULE(_C, module) {
   module.def("launch", &gadkit::launch);
   module.def("instruction_sets", &gadkit::instruction_sets);
   module.def("advise_huge_pages", &gadkit::advise_huge_pages);
-  module.def("trim_heap", &gadkit::trim_heap);
   module.attr("openmp") = bool(GADKIT_OPENMP);
   module.attr("cuda_version") = GADKIT_CUDA_VERSION;
   module.attr("cuda_architectures") = GADKIT_CUDA_ARCHITECTURES;

@@ -34,13 +34,18 @@ def measure(device: torch.device) -> Iterator[Cost]:
         cost.peak_bytes = _peak(device) - level
 
 
+def trim_heap() -> None:
+    """glibc keeps what was freed in the middle of its heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _reset_peak(device: torch.device) -> float:
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         return _peak(device)
-    if platform.libc_ver()[0] == "glibc":
-        # Or memory that earlier work freed would be reused without showing.
-        ctypes.CDLL(None).malloc_trim(0)
+    # Or memory that earlier work freed would be reused without showing.
+    trim_heap()
     try:
         _RESET_PEAK.write_text("5")
     except OSError:

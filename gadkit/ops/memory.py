@@ -9,6 +9,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
+from gadkit.cost import trim_heap
 from gadkit.ops.extension import extension
 
 _HUGE_PAGES_FROM = 4 << 20  # bytes
@@ -39,7 +40,7 @@ def release_spare_memory() -> None:
     """Give back the few large blocks that are kept for the next outputs, and what else so large a job has freed."""
     if _spare:
         _spare.clear()
-        extension.trim_heap()
+        trim_heap()
 
 
 def _block(size: int) -> Tensor:
