@@ -115,8 +115,8 @@ def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
             raise
         raise RankError(
             f"Rank {os.environ.get('RANK', '?')} lost contact with another, which stopped or was silent for "
-            f"{timeout:g} s. Run the same command again to go on from the last checkpoint. "
-            f"({str(error).splitlines()[0].rpartition('] ')[2][:120]})"
+            f"{timeout:g} s. Unless that one reports an error, run the same command again to go on from the last "
+            f"checkpoint. ({str(error).splitlines()[0].rpartition('] ')[2][:120]})"
         ) from error
     finally:
         if starts and dist.is_initialized():

@@ -12,7 +12,8 @@ struct Attention {
   using Values = typename Lane::Values;
   struct State {
     Values sum{}, bent_sum{};
-    float total = 0, bent_total = 0, peak = -INFINITY;
+    // The peak is finite from the start, so that a logit of minus infinity gets a share of zero.
+    float total = 0, bent_total = 0, peak = -3.40282347e38f;
   };
   struct Item {
     Values values;

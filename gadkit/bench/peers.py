@@ -1,7 +1,8 @@
 """Building blocks for the peers' forms, each as fast as its library allows."""
 
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -9,12 +10,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gadkit.errors import unknown_name
 from gadkit.graph import Relation
 
 Function = Callable[[Tensor], Tensor]
 
 # Forms that hold entries × width tensors are left out where one would be larger than this.
 _MESSAGE_BYTES = {"cpu": 2.2e9, "cuda": 10e9}
+
+NAMES = "torch", "tuned cuSPARSE", "torch-scatter", "PyG", "gather and scatter", "our kernel on explicit edges"
+
+
+def among(names: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a form belongs to one of these peers. Without any, every form does."""
+    known, chosen = {name.lower() for name in NAMES}, {name.lower() for name in names}
+    for name in chosen - known:
+        raise unknown_name("peer", name, NAMES)
+    return lambda form: not chosen or not chosen.isdisjoint(re.split("[:,] ", form.lower()))
 
 
 def installed(name: str) -> Any:

@@ -50,6 +50,7 @@ class Results:
     bandwidth: float  # bytes per second of a plain copy
     build_seconds: dict[str, float] = field(default_factory=dict)
     timings: list[Timing] = field(default_factory=list)
+    complete: bool = False
 
     @classmethod
     def for_device(cls, device: torch.device, dtype: torch.dtype, bandwidth: float) -> "Results":

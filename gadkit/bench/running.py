@@ -40,7 +40,7 @@ def run(
                 relation = edges.relation().to(device)
             results.build_seconds[name] = cost.seconds
             yield name, relation, [case for case in cases if case.own_graph is None]
-        yield from (("own", case.own_graph().to(device), [case]) for case in cases if case.own_graph)
+        yield from (("built-in", case.own_graph().to(device), [case]) for case in cases if case.own_graph)
 
     total = sum(len(widths or case.widths) * (1 if case.own_graph else len(graphs)) for case in cases)
     # The whole grid takes a while, so Ctrl-C keeps the cells that are finished.
@@ -56,6 +56,7 @@ def run(
                         results.timings += _race(cell, name, forms, True, seconds_per_form)
                     del cell
                     advance(f"{case.name}, {name}, width {width}")
+        results.complete = True
     return results
 
 

@@ -13,10 +13,11 @@ _QUICK_WIDTH = 32
 
 def bench(
     data: Annotated[
-        str | None, typer.Argument(metavar="[DATA]", help="A graph file or data set; the standard grid by default.")
+        str | None,
+        typer.Argument(metavar="[DATA]", help="A graph file, store or data set; else the standard grid."),
     ] = None,
     op: Annotated[list[str] | None, typer.Option(help="An op to time, such as laplacian-step; all by default.")] = None,
-    width: Annotated[list[int] | None, typer.Option(min=1, help="A width to time; each op's own by default.")] = None,
+    width: Annotated[list[int] | None, typer.Option(min=1, max=4096, help="A width; each op's own by default.")] = None,
     peer: Annotated[list[str] | None, typer.Option(help="A peer to time, such as torch; all by default.")] = None,
     dtype: Literal["float32", "bfloat16"] = "float32",
     device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N; a GPU by default, if there is one.")] = None,
@@ -28,13 +29,15 @@ def bench(
     import torch
     from rich.console import Console
 
-    from gadkit.bench import CASES, run, standard_grid
+    from gadkit.bench import CASES, peers, run, standard_grid
     from gadkit.bench.grid import edges_of
     from gadkit.ops.backend import usable_device
 
     for name in set(op or ()) - CASES.keys():
         raise unknown_name("op", name, CASES)
-    where = usable_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    wanted, where = peers.among(peer or ()), usable_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if where.type not in ("cpu", "cuda"):
+        raise InputError(f"The kernels run on cpu and cuda, so there is nothing to time on {where}.")
     if dtype == "bfloat16" and where.type == "cpu":
         raise InputError("Torch's fast sparse product has no bfloat16 on a CPU, so there is no peer to time there.")
     graphs = standard_grid(where, _QUICK_SHARE if quick else 1)
@@ -49,8 +52,10 @@ def bench(
         getattr(torch, dtype),
         backward,
         seconds_per_form=0.02 if quick else 0.5,
-        wanted=lambda form: not peer or form.partition(":")[0] in peer,
+        wanted=wanted,
     )
+    if not (results.complete or results.ratios()):
+        raise KeyboardInterrupt
     if not results.ratios():
         raise InputError("None of the chosen peers has a form of the chosen ops on this device.")
     results.write(out)
@@ -59,3 +64,8 @@ def bench(
     console.print(results.detail_table(), "", results.summary_table(), "", sep="\n")
     console.print(f"{', '.join(results.machine.values())}. A copy moves {results.bandwidth / 1e9:.1f} GB/s.")
     console.print(f"Building the relations: {built or 'none'}. Wrote bench.json and bench.png to {out}")
+    if data is not None:
+        console.print("Relations were timed as explicit, undirected and unweighted edges, which every peer takes.")
+    if not results.complete:
+        console.print("Interrupted: these are only the cells that were finished.")
+        raise KeyboardInterrupt

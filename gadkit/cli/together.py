@@ -13,7 +13,7 @@ import gadkit
 from gadkit.errors import InputError
 
 Timeout = Annotated[
-    float, typer.Option(min=1, metavar="SECONDS", help="Under torchrun, how long a rank waits for another.")
+    float, typer.Option(min=1, max=1e6, metavar="SECONDS", help="Under torchrun, how long a rank waits for another.")
 ]
 TOGETHER = ("fit", "score")
 
@@ -40,5 +40,5 @@ def _stop(*_: object) -> None:
     # When one rank fails, torchrun ends the others with this signal.
     sys.exit(
         f"Error: Rank {os.environ['RANK']} was told to stop, as it is when another rank fails. "
-        "Run the same command again to go on from the last checkpoint."
+        "Unless that one reports an error, run the same command again to go on from the last checkpoint."
     )

@@ -7,12 +7,12 @@ from typing import Any
 from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.io.datasets import load
-from gadkit.io.store import draft_of_store, open_store, write_store
+from gadkit.io.store import draft_of_store, is_store, open_store, write_store
 from gadkit.io.tables import Tables, read_tables
 from gadkit.io.tables.table import out_of_core
 
 DEFAULT_MEMORY = "2GB"
-_LEAST_MEGABYTES = 200
+_LEAST_MEGABYTES, _MOST_MEGABYTES = 200, 10**9
 
 
 def prepare(
@@ -38,8 +38,11 @@ def prepare(
         if data is None:
             with out_of_core(draft, megabytes):
                 read = read_tables(**tables)
+        elif isinstance(data, Graph):
+            read = Tables.of(data)
         else:
-            read = Tables.of(data if isinstance(data, Graph) else load(data))
+            # A copy of a damaged store would get digests that vouch for it.
+            read = Tables.of(open_store(data, verify=True) if is_store(data) else load(data))
         write_store(read.graph, draft)
     return Tables(open_store(out), read.summary)
 
@@ -47,6 +50,6 @@ def prepare(
 def _megabytes(memory: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*) ?([MGT])(I?B)?", str(memory).strip().upper())
     megabytes = int(float(match[1]) * 1000 ** "MGT".index(match[2])) if match else 0
-    if megabytes < _LEAST_MEGABYTES:
-        raise InputError(f"The memory limit must be a size from {_LEAST_MEGABYTES}MB up, such as 4GB; got {memory!r}.")
+    if not _LEAST_MEGABYTES <= megabytes <= _MOST_MEGABYTES:
+        raise InputError(f"The memory limit must be from {_LEAST_MEGABYTES}MB to 1000TB, such as 4GB; got {memory!r}.")
     return megabytes

@@ -41,9 +41,12 @@ def clenshaw(handle: Tensor, gradient: Tensor, coefficients: Tensor, self_loops:
     bank, shift = coefficients.cpu().numpy(), _Shift(handle, self_loops, nodes, adjoint=True)
     wanted = shift.wanted
     if wanted and wanted.inverse is not None:
-        # Unlike index_add_, this sums repeats in a fixed order on a GPU.
+        # Each sums repeats in a fixed order on its own kind of device, and with atomics on the other.
         distinct = gradient.new_zeros(wanted.count, *gradient.shape[1:])
-        gradient = distinct.index_put_((wanted.inverse,), gradient, accumulate=True)
+        if gradient.is_cpu:
+            gradient = distinct.index_add_(0, wanted.inverse, gradient)
+        else:
+            gradient = distinct.index_put_((wanted.inverse,), gradient, accumulate=True)
     slices = packed(gradient).unbind(1)
     if bank.shape == (1, 2) and not wanted:
         return shift(slices[0], bank[:, ::-1], slices)

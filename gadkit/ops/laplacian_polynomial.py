@@ -51,6 +51,7 @@ def _apply(relation: Relation, x: Tensor, bank: Tensor, self_loops: bool, nodes:
     check_node_values(relation, x)
     if nodes is not None:
         nodes = torch.as_tensor(nodes, device=x.device)
+        nodes = nodes if nodes.numel() else nodes.long()
         if nodes.dim() != 1 or nodes.dtype != torch.int64:
             raise InputError(f"nodes must be a list of int64 row numbers, got {tuple(nodes.shape)} {nodes.dtype}.")
     if not has_kernel(x):

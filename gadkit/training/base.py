@@ -18,7 +18,7 @@ from gadkit.hooks import Count
 from gadkit.hooks.settings import checked
 from gadkit.ops import ReceptiveField
 from gadkit.ops.memory import release_spare_memory
-from gadkit.training import metrics
+from gadkit.training import metrics, weights
 from gadkit.training.configured import Configured
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.fingerprints import outline
@@ -50,8 +50,7 @@ class Detector(Configured):
     # The epochs or boosting rounds that the kept model was trained for.
     rounds_: int
     held_out_: Tensor
-    # Each weighted relation's median weight, which counts as 1, so that cents and dollars give the same model.
-    weight_units_: dict[str, float]
+    weight_units_: weights.Units
     # The split that `fit` used. A model file does not keep it.
     split_: Split | None = None
 
@@ -114,10 +113,7 @@ class Detector(Configured):
         with self._all_or_nothing():
             self.schema_ = Schema.of(graph)
             self.require_runnable()
-            weighted = {name: each for name, each in graph.relations.items() if each.weights is not None}
-            self.weight_units_ = {
-                name: each.adjacency.median_weight() for name, each in weighted.items() if each.num_entries
-            }
+            self.weight_units_ = weights.units_of(graph)
             graph = self._placed(self._aligned(graph))
             self.split_ = split = split or Split.stratified(graph.labels, seed=self.seed)
             split.check(graph.num_nodes)
@@ -178,7 +174,7 @@ class Detector(Configured):
         `use_all_labels`.
         """
         self._require_fitted()
-        self.schema_.require_graph(graph)
+        weights.require_alike(self.schema_.with_own_relations(graph), self.weight_units_)
         self.require_runnable()
         rows = torch.arange(graph.num_nodes, device=graph.device) if nodes is None else rows_meant(graph, nodes)
 
@@ -262,9 +258,7 @@ class Detector(Configured):
         return self.score_prepared(graph, field.targets, lambda rows: whole.ids_of(field.nodes[rows]))
 
     def _aligned(self, graph: Graph) -> Graph:
-        graph, units = self.schema_.align(graph), self.weight_units_
-        relations = {name: relation.in_units(units.get(name, 1)) for name, relation in graph.relations.items()}
-        return graph.with_relations(relations)
+        return weights.in_units(self.schema_.align(graph), self.weight_units_)
 
     def _placed(self, graph: Graph) -> Graph:
         """Where `learn` and `raw_scores` take it. Of a graph in parts, only those go to the device."""

@@ -12,6 +12,7 @@ from gadkit.errors import InputError
 from gadkit.graph import Graph, Relation
 from gadkit.graph.mapped import columns_of
 
+READ_ALIKE = " Read the tables with like=model, or `gadkit prepare --like`."
 _NO_RELATION = "none"
 
 
@@ -47,15 +48,14 @@ class Schema:
         """Per column, its number of categories, or 0 for a number."""
         return tuple(len(self.categories.get(name, ())) for name in self.feature_names or [""] * self.num_features)
 
-    @staticmethod
-    def require_graph(graph: Graph) -> None:
+    def with_own_relations(self, graph: Graph) -> Graph:
         if not isinstance(graph, Graph):
             raise InputError(f"Expected a gadkit.Graph, got {type(graph).__name__}.")
+        return graph.with_relations(self._relations(graph))
 
     def align(self, graph: Graph) -> Graph:
         """The graph with this schema's columns, category codes and relations. An unseen category becomes missing."""
-        self.require_graph(graph)
-        aligned = graph.with_relations(self._relations(graph))
+        aligned = self.with_own_relations(graph)
         if self.feature_names is None or graph.feature_names is None:
             if graph.num_features != self.num_features:
                 raise InputError(
@@ -84,7 +84,7 @@ class Schema:
         }
 
     def _mismatch(self, graph: Graph, message: str) -> InputError:
-        return InputError(message + (" Read the tables with like=model." if graph.origin and self.origin else ""))
+        return InputError(message + (READ_ALIKE if graph.origin and self.origin else ""))
 
     def _features(self, graph: Graph, names: list[str], ages: dict[str, float]) -> Tensor:
         columns = {name: column for column, name in enumerate(graph.feature_names or ())}

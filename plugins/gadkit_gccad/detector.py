@@ -14,7 +14,6 @@ from gadkit_gccad.losses import LinkForm
 _PAPER = {
     "scaling": "raw",
     "epochs": 2000,
-    "patience": None,
     "validate_every": 1,
     "learning_rate": 5e-4,
     "hidden": None,
@@ -35,7 +34,8 @@ class GCCAD(RecipeDetector):
     class Settings(TrainingSettings):
         epochs: Count = 120
         validate_every: Count = 2
-        patience: Count | None = 30
+        # Validation can dip for dozens of epochs while the rate is high, so the schedule runs to its end.
+        patience: Count | None = None
         # The peak of the schedule.
         learning_rate: Positive = 0.01
         layers: Count = 2

@@ -8,15 +8,18 @@ import torch
 from typer.testing import CliRunner
 
 from gadkit import GadkitError
-from gadkit.bench import CASES, Case, Cell, Results, run
-from gadkit.bench.grid import synthetic_edges
+from gadkit.bench import CASES, Case, Cell, Results, peers, run
+from gadkit.bench.grid import EdgeList, synthetic_edges
 from gadkit.bench.results import Timing
 from gadkit.cli import app
 
+PATH = EdgeList(5, torch.tensor([[0, 1, 2], [1, 2, 3]]))
+
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.own_graph is None])
-def test_every_peer_agrees(device, name):
-    cell = Cell(CASES[name], synthetic_edges("tsocial", 0.0002).relation().to(device), 16)
+@pytest.mark.parametrize("edges", [synthetic_edges("tsocial", 0.0002), PATH])
+def test_every_peer_agrees(device, name, edges):
+    cell = Cell(CASES[name], edges.relation().to(device), 16)
     assert len(cell.forms) > 1 or (name, device) == ("normalised-product", "cpu")
     for backward in {False, cell.case.differentiable}:
         for form in cell.forms:
@@ -33,6 +36,26 @@ def test_a_peer_is_credited_with_its_fastest_form():
     seconds = {16: {"gadkit": 1, "torch: a": 2, "torch: b": 5}, 64: {"gadkit": 1, "torch: a": 9, "torch: b": 8}}
     timings = [Timing("op", "g", w, False, form, s, 0, 0, 0, 0) for w in seconds for form, s in seconds[w].items()]
     assert Results({}, 1, timings=timings).ratios() == {("op", "torch"): [2, 8]}
+
+
+def test_peers_are_chosen_by_name():
+    forms = "torch: mm", "torch, sorted by group beforehand: mm", "torch-scatter", "gather and scatter: torch-scatter"
+    assert [list(map(peers.among([name]), forms)) for name in ("Torch", "torch-scatter")] == [
+        [True, True, False, False],
+        [False, False, True, True],
+    ]
+    with pytest.raises(GadkitError, match="Unknown peer 'dgl'"):
+        peers.among(["torch", "dgl"])
+
+
+def test_an_interrupted_run_keeps_its_cells_and_says_so():
+    def forms(relation, x):
+        if x.shape[1] == 64:
+            raise KeyboardInterrupt
+        return {"gadkit": lambda v: v * 1, "torch": lambda v: v * 1}
+
+    results = run([Case("op", forms)], {"tiny": lambda: synthetic_edges("dgraph", 1e-5)}, torch.device("cpu"))
+    assert not results.complete and {timing.width for timing in results.timings} == {16}
 
 
 def test_the_command_on_a_users_graph(tmp_path):

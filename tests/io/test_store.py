@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from gadkit.graph import mapped
 from gadkit.hooks import registry
 from gadkit.io.store import writing
 from gadkit.io.tables.ages import _latest, _quarters
+from gadkit.io.tables.table import database
 
 pytestmark = [pytest.mark.usefixtures("tiny_windows"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -174,6 +176,8 @@ def test_two_at_once_do_not_share_a_draft(tmp_path):
         ("relation1.both.columns.bin", lambda content: b"\x7f" * 4 + content[4:], "damaged"),
         ("relation0.incoming.columns.bin", lambda content: content[::-1], "damaged"),
         ("gadkit-store.json", lambda content: content[:50], "damaged"),
+        ("gadkit-store.json", lambda content: content.replace(b'"follows",', b""), "damaged"),
+        ("gadkit-store.json", lambda content: json.dumps(json.loads(content) | {"origin": None}).encode(), "damaged"),
         ("gadkit-store.json", lambda content: content.replace(b'version": 1', b'version": 2'), "Upgrade"),
     ],
 )
@@ -181,6 +185,22 @@ def test_damage_is_named(store, name, change, cause):
     (store / name).write_bytes(change((store / name).read_bytes()))
     with pytest.raises(InputError, match=cause):
         gadkit.ops.neighbour_sum(gadkit.load(store).relations["follows"], torch.ones(900, 1))
+
+
+def test_a_damaged_store_is_not_copied(store, tmp_path):
+    (store / "x.bin").write_bytes(bytes((store / "x.bin").stat().st_size))
+    with pytest.raises(InputError, match=r"x\.bin is damaged"):
+        gadkit.prepare(store, out=tmp_path / "copy")
+
+
+def test_ctrl_c_in_a_query_is_an_interrupt():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), database() as db:
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            db.rows("SELECT sum(hash(i)) FROM range(20000000000) numbers(i)")
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,16 @@ def test_any_small_graph_at_any_width(backend, pairs, width):
 def test_bad_coefficients(bank, cause):
     with pytest.raises(InputError, match=cause):
         ops.laplacian_polynomial(relation_of([[0], [1]], 2), torch.ones(2, 1), bank)
+
+
+def test_repeated_rows_give_the_same_gradient_on_any_number_of_threads():
+    relation, x = example(KINDS[0])[0], torch.randn(560, 13, requires_grad=True)
+    nodes, direction, threads = torch.randint(560, (20_000,)), torch.randn(20_000, 1, 13), torch.get_num_threads()
+    gradients = []
+    try:
+        for count in (1, 4):
+            torch.set_num_threads(count)
+            gradients += torch.autograd.grad(ops.laplacian_polynomial(relation, x, [[1, 2]], nodes=nodes), x, direction)
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(*gradients)

@@ -114,3 +114,12 @@ def test_bad_arguments_are_named(kind, changes, cause):
     arguments = {"values": torch.ones(24, 4), "source_scores": torch.ones(24, 2), "target_scores": torch.ones(24, 2)}
     with pytest.raises(gadkit.InputError, match=cause):
         signed_attention(example(kind, 24)[0], **arguments | changes)
+
+
+@pytest.mark.parametrize(("masked", "other"), [(1, 2), (2, 1)])
+def test_a_score_of_minus_infinity_masks_its_node(backend, masked, other):
+    star = gadkit.Graph(torch.ones(3, 1), {"r": [[1, 2], [0, 0]]}).relations["r"].to(backend)
+    values, scores = torch.arange(3.0, device=backend)[:, None].requires_grad_(), torch.zeros(3, 1, device=backend)
+    out = signed_attention(star, values, scores.index_fill(0, torch.tensor(masked).to(backend), -torch.inf), scores)
+    out[0].backward()
+    assert (out[0].item(), values.grad[other].item(), values.grad[masked].item()) == (other, 1, 0)

@@ -225,3 +225,17 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
         draft.write_text("half")
         raise KeyboardInterrupt
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_weights_must_be_given_as_in_training(trained):
+    x, y, index = torch.randn(60, 2), torch.arange(60) % 2, torch.randint(60, (2, 100))
+
+    def graph(weighted, count=100):
+        return gadkit.Graph(x, {"r": gadkit.Edges(index[:, :count], torch.ones(count) if weighted else None)}, y)
+
+    model = gadkit.detector("gcn", epochs=1).fit(graph(trained))
+    with pytest.raises(gadkit.InputError, match=r"weights in this graph, but had \w+ in training"):
+        model.score(graph(not trained))
+    assert model.score(graph(not trained, 0)).isfinite().all()
+    assert model.fit(graph(trained, 0)).score(graph(not trained)).isfinite().all()

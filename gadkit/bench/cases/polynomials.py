@@ -54,7 +54,26 @@ def _bank(relation: Relation, x: Tensor) -> Forms:
 
         return bank
 
-    forms = {name: with_shared_powers(step) for name, step in torch_steps(relation, x).items()}
+    def by_hand(step: peers.Function) -> peers.Function:
+        """Nothing is stacked, and the gradient takes Horner's rule."""
+
+        def bank(v: Tensor) -> Tensor:
+            once, out = step(v), v.new_empty(3, *v.shape)
+            torch.mul(step(once), 0.75, out=out[2])
+            torch.add(out[2], torch.sub(v, once, out=out[0]), alpha=3, out=out[0])
+            torch.mul(once, 3, out=out[1]).sub_(out[2], alpha=2)
+            return out.transpose(0, 1)
+
+        def adjoint(gradient: Tensor) -> Tensor:
+            low, middle, high = gradient.unbind(1)
+            inner = step(torch.add(low, middle, alpha=-2).add_(high).mul_(0.75))
+            return step(inner.add_(middle, alpha=3).sub_(low, alpha=3)).add_(low, alpha=3)
+
+        return peers.linear(bank, adjoint)
+
+    steps = torch_steps(relation, x)
+    forms = {name: with_shared_powers(step) for name, step in steps.items()}
+    forms |= {f"{name}, by hand": by_hand(step) for name, step in steps.items()}
     return {OURS: lambda v: ops.laplacian_polynomial(relation, v, BETA_BANK), **forms}
 
 

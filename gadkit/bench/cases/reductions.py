@@ -39,12 +39,15 @@ def _mean(relation: Relation, x: Tensor) -> Forms:
 
 
 def _max(relation: Relation, x: Tensor) -> Forms:
-    """Some peers give a tie's gradient to one neighbour, so they run only where all values can be made distinct."""
+    """Some peers give a tie's gradient to one neighbour, so they run only where all values can be made distinct.
+
+    PyG's maxima also tie with zero.
+    """
     forms: dict[str, peers.Function] = {OURS: lambda v: ops.neighbour_max(relation, v)}
     if x.dtype == torch.float32:
         shifts = torch.randint(len(x), x.shape[1:], device=x.device)
         ranks = (torch.randperm(len(x), device=x.device)[:, None] + shifts) % len(x)
-        torch.index_select(torch.randperm(len(x), device=x.device).float(), 0, ranks.flatten(), out=x.view(-1))
+        torch.index_select(torch.randperm(len(x), device=x.device) + 1.0, 0, ranks.flatten(), out=x.view(-1))
         forms |= _by_messages(relation, x, "max")
     if x.is_cpu:
         matrix = peers.csr(relation, x.new_ones(relation.num_entries))

@@ -1,5 +1,6 @@
 """Opens a store. Small arrays are read and checked whole; large ones are mapped, and checked as they are used."""
 
+import hashlib
 import json
 import math
 import os
@@ -14,28 +15,29 @@ from gadkit.errors import InputError
 from gadkit.graph import Graph, Relation, Split
 from gadkit.graph.adjacency import Adjacency, require_columns
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.mapped import digest_of, is_mapped, map_array, spans
+from gadkit.graph.mapped import is_mapped, map_array, spans
 from gadkit.graph.stored_ids import StoredIds
 from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store
 
 
-def open_store(path: str | os.PathLike[str]) -> Graph:
+def open_store(path: str | os.PathLike[str], verify: bool = False) -> Graph:
+    """`verify` reads the large arrays too, to check their digests."""
     if not is_store(path):
         raise InputError(f"{path} is a directory, but no store: it lacks {MANIFEST}. `gadkit prepare` makes one.")
     try:
         manifest = json.loads(Path(path, MANIFEST).read_bytes())
         if (version := manifest["store_version"]) > STORE_VERSION:
             raise InputError(f"It has store format {version}, and this gadkit reads up to {STORE_VERSION}. Upgrade it.")
-        return _Reader(Path(path), manifest).graph()
+        return _Reader(Path(path), manifest, verify).graph()
     except InputError as error:
         raise InputError(f"Cannot read the store {path}. {error}") from error
-    except (ValueError, KeyError, TypeError, IndexError) as error:
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"Cannot read the store {path}. Its {MANIFEST} is damaged ({error!r}).") from error
 
 
 class _Reader:
-    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
-        self.folder, self.manifest, self.arrays = folder, manifest, manifest["arrays"]
+    def __init__(self, folder: Path, manifest: dict[str, Any], verify: bool) -> None:
+        self.folder, self.manifest, self.arrays, self.verify = folder, manifest, manifest["arrays"], verify
         self.num_nodes, self.num_features = self.arrays["x"]["shape"]
 
     def graph(self) -> Graph:
@@ -43,6 +45,10 @@ class _Reader:
         if "ids.text" in self.arrays:
             text = self._array("ids.text", "u1")
             ids = StoredIds(self._offsets("ids.offsets", len(text)), text)
+        names = manifest["feature_names"]
+        relations = {name.partition(".")[0] for name in self.arrays if "relation" in name}
+        if (names and len(names) != self.num_features) or len(manifest["relations"]) != len(relations):
+            raise ValueError("its names do not match its arrays")
         parts = ("train", "val", "test")
         splits = [
             Split(*(self._array(f"split{at}.{part}", "<i8") for part in parts)) for at in range(manifest["splits"])
@@ -52,10 +58,10 @@ class _Reader:
             {name: self._relation(f"relation{at}") for at, name in enumerate(manifest["relations"])},
             self._array("y", "<i8", nodes) if "y" in self.arrays else None,
             ids,
-            manifest["feature_names"] and tuple(manifest["feature_names"]),
+            names and tuple(names),
             {name: tuple(values) for name, values in manifest["categories"].items()},
             tuple(splits),
-            manifest["origin"],
+            dict(manifest["origin"]),
         )
 
     def _relation(self, name: str) -> Relation:
@@ -86,8 +92,10 @@ class _Reader:
         if not path.is_file() or path.stat().st_size != math.prod(shape) * np.dtype(dtype).itemsize:
             raise InputError(f"{path.name} is missing or has the wrong size. Copy or prepare the store again.")
         array = map_array(path, np.dtype(dtype), shape, self.arrays[name]["sha256"])
-        if not is_mapped(array) and digest_of(array) != self.arrays[name]["sha256"]:
-            raise self._damaged(name)
+        if self.verify or not is_mapped(array):
+            with path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != self.arrays[name]["sha256"]:
+                    raise self._damaged(name)
         return array
 
     def _damaged(self, name: str) -> InputError:

@@ -106,6 +106,12 @@ def database() -> Iterator[Database]:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
                 yield Database(connection, Path(scratch), on_disk=folder is not None)
+            except RuntimeError as error:
+                # This is how DuckDB reports Ctrl-C, while its other threads go on with the query.
+                if str(error) != "Query interrupted":
+                    raise
+                connection.interrupt()
+                raise KeyboardInterrupt from None
             except (duckdb.OutOfMemoryException, InputError) as error:
                 if not isinstance(cause := error.__cause__ or error, duckdb.OutOfMemoryException):
                     raise
