@@ -3,10 +3,13 @@
 import argparse
 import resource
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 
 import gadkit
+from gadkit.analysis.report import write_report
 from gadkit.cli.options import parse_settings
 from gadkit.cost import measure
 
@@ -17,7 +20,7 @@ parser.add_argument("detectors", nargs="+")
 parser.add_argument("--features", type=int, default=32)
 parser.add_argument("--set", action="append", metavar="KEY=VALUE")
 parser.add_argument("--cap", type=float, help="the limit on the address space, in GB")
-parser.add_argument("--analyse", action="store_true", help="also time explain and spectrum")
+parser.add_argument("--analyse", action="store_true", help="also time a few nodes, explain, the report and spectrum")
 arguments = parser.parse_args()
 if arguments.cap:
     resource.setrlimit(resource.RLIMIT_AS, (int(arguments.cap * 1e9),) * 2)
@@ -48,8 +51,12 @@ for name in arguments.detectors:
     with stage(f"{name}: score"):
         scores = model.score(graph)
     if arguments.analyse:
+        with stage(f"{name}: score 10 nodes"):
+            model.score(graph, nodes=torch.randint(arguments.nodes, (10,)))
         with stage(f"{name}: explain"):
             model.explain(graph, int(scores.argmax()))
+        with TemporaryDirectory() as folder, stage(f"{name}: report"):
+            write_report(Path(folder, "report.html"), model, graph, scores, model.split_)
 if arguments.analyse:
     with stage("spectrum"):
         gadkit.analysis.spectrum(graph)

@@ -198,7 +198,7 @@ def test_ctrl_c_in_a_query_is_an_interrupt():
     try:
         with pytest.raises(KeyboardInterrupt), database() as db:
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-            db.rows("SELECT sum(hash(i)) FROM range(20000000000) numbers(i)")
+            db.rows("SELECT sum(hash(i)) FROM range(2000000000) numbers(i)")
     finally:
         signal.signal(signal.SIGINT, before)
 
