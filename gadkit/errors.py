@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+AFTER_LOST_RANK = "Unless that one reports an error, run the same command again to go on from the last checkpoint."
+
 
 class GadkitError(Exception):
     """Base of every error that gadkit raises on purpose."""

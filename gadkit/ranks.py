@@ -15,7 +15,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from gadkit.errors import InputError, RankError
+from gadkit.errors import AFTER_LOST_RANK, InputError, RankError
 
 TIMEOUT_SECONDS = 300
 
@@ -115,8 +115,7 @@ def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
             raise
         raise RankError(
             f"Rank {os.environ.get('RANK', '?')} lost contact with another, which stopped or was silent for "
-            f"{timeout:g} s. Unless that one reports an error, run the same command again to go on from the last "
-            f"checkpoint. ({str(error).splitlines()[0].rpartition('] ')[2][:120]})"
+            f"{timeout:g} s. {AFTER_LOST_RANK} ({str(error).splitlines()[0].rpartition('] ')[2][:120]})"
         ) from error
     finally:
         if starts and dist.is_initialized():

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from oracles import TOLERANCE, assert_matches, assert_near, example, relation_of
+from threads import on_threads
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gadkit
@@ -66,11 +67,10 @@ class Guarantees:
         assert torch.equal(x, original)
 
     def test_threads_do_not_change_a_bit(self, op):
-        relation, x, threads, results = example("plain")[0], torch.randn(560, 20), torch.get_num_threads(), []
+        relation, x, results = example("plain")[0], torch.randn(560, 20), []
         for count in (1, 3):
-            torch.set_num_threads(count)
-            results.append(op(relation, x))
-        torch.set_num_threads(threads)
+            with on_threads(count):
+                results.append(op(relation, x))
         assert torch.equal(*results)
 
     def test_float16_keeps_its_dtype_and_accuracy(self, device, op):

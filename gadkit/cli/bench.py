@@ -54,9 +54,9 @@ def bench(
         seconds_per_form=0.02 if quick else 0.5,
         wanted=wanted,
     )
-    if not (results.complete or results.ratios()):
-        raise KeyboardInterrupt
     if not results.ratios():
+        if not results.complete:
+            raise KeyboardInterrupt
         raise InputError("None of the chosen peers has a form of the chosen ops on this device.")
     results.write(out)
     console = Console(width=220, highlight=False, markup=False)

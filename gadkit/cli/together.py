@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import gadkit
-from gadkit.errors import InputError
+from gadkit.errors import AFTER_LOST_RANK, InputError
 
 Timeout = Annotated[
     float, typer.Option(min=1, max=1e6, metavar="SECONDS", help="Under torchrun, how long a rank waits for another.")
@@ -38,7 +38,4 @@ def together(timeout: float) -> Iterator[bool]:
 
 def _stop(*_: object) -> None:
     # When one rank fails, torchrun ends the others with this signal.
-    sys.exit(
-        f"Error: Rank {os.environ['RANK']} was told to stop, as it is when another rank fails. "
-        "Unless that one reports an error, run the same command again to go on from the last checkpoint."
-    )
+    sys.exit(f"Error: Rank {os.environ['RANK']} was told to stop, as it is when another rank fails. {AFTER_LOST_RANK}")

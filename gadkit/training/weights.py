@@ -19,8 +19,8 @@ def units_of(graph: Graph) -> Units:
 
 def require_alike(graph: Graph, units: Units) -> None:
     for name, relation in graph.relations.items():
-        weighted = relation.weights is not None
-        if (name not in units if weighted else units.get(name)) and relation.num_entries:
+        weighted, either = relation.weights is not None, name in units and units[name] is None
+        if weighted != (name in units) and not either and relation.num_entries:
             now, then = ("weights", "none") if weighted else ("no weights", "them")
             remedy = READ_ALIKE if graph.origin else ""
             raise InputError(f"The relation {name!r} has {now} in this graph, but had {then} in training.{remedy}")

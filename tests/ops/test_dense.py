@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import assert_matches
+from threads import on_threads
 from torch.nn import functional
 
 from gadkit.parts import linear
@@ -59,14 +60,8 @@ def test_dropout_is_unbiased_independent_and_seeded(backend):
 
 
 def test_threads_do_not_change_a_bit():
-    h, weight, threads, results = (
-        torch.randn(9000, 20),
-        torch.randn(10, 20).requires_grad_(),
-        torch.get_num_threads(),
-        [],
-    )
+    h, weight, results = torch.randn(9000, 20), torch.randn(10, 20).requires_grad_(), []
     for count in (1, 3):
-        torch.set_num_threads(count)
-        results.append(torch.autograd.grad(linear(h, weight, slope=0), weight, h[:, :10])[0])
-    torch.set_num_threads(threads)
+        with on_threads(count):
+            results.append(torch.autograd.grad(linear(h, weight, slope=0), weight, h[:, :10])[0])
     assert torch.equal(*results)

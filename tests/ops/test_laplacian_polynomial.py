@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import KINDS, assert_matches, assert_near, dense, example, laplacian, relation_of
+from threads import on_threads
 
 from gadkit import InputError, ops
 
@@ -110,12 +111,8 @@ def test_bad_coefficients(bank, cause):
 
 def test_repeated_rows_give_the_same_gradient_on_any_number_of_threads():
     relation, x = example(KINDS[0])[0], torch.randn(560, 13, requires_grad=True)
-    nodes, direction, threads = torch.randint(560, (20_000,)), torch.randn(20_000, 1, 13), torch.get_num_threads()
-    gradients = []
-    try:
-        for count in (1, 4):
-            torch.set_num_threads(count)
+    nodes, direction, gradients = torch.randint(560, (20_000,)), torch.randn(20_000, 1, 13), []
+    for count in (1, 4):
+        with on_threads(count):
             gradients += torch.autograd.grad(ops.laplacian_polynomial(relation, x, [[1, 2]], nodes=nodes), x, direction)
-    finally:
-        torch.set_num_threads(threads)
     assert torch.equal(*gradients)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from op_guarantees import Recorder
 from oracles import example, relation_of
+from threads import on_threads
 
 from gadkit import InputError, Relation, ops
 from gadkit.ops.select_nearest import SELECTION_PIECE
@@ -92,12 +93,11 @@ def test_only_the_given_nodes_keep_any(backend, nodes):
 
 
 def test_threads_and_layout_change_nothing():
-    relation, threads, results = star(5 * SELECTION_PIECE), torch.get_num_threads(), []
+    relation, results = star(5 * SELECTION_PIECE), []
     values = exact_values(relation.num_nodes, 2)
     for count, layout in ((1, values), (3, values.T.contiguous().T)):
-        torch.set_num_threads(count)
-        results.append(ops.select_nearest(relation, layout, 0.5).edge_index)
-    torch.set_num_threads(threads)
+        with on_threads(count):
+            results.append(ops.select_nearest(relation, layout, 0.5).edge_index)
     assert torch.equal(*results)
 
 

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from oracles import assert_matches, assert_near, dense, laplacian, relation_of
+from threads import on_threads
 
 import gadkit
 from gadkit import ops
@@ -65,12 +66,11 @@ def test_values_and_gradients_at_any_width(backend, name, weighted, directed):
 
 
 def test_the_bits_depend_on_neither_threads_nor_earlier_calls():
-    (relation, _), x, threads = crowded(), torch.randn(NODES, 20), torch.get_num_threads()
+    (relation, _), x = crowded(), torch.randn(NODES, 20)
     fresh, results = copy.deepcopy(relation), []
     for count, each in ((1, relation), (3, relation), (3, fresh), (2, copy.deepcopy(relation))):
-        torch.set_num_threads(count)
-        results.append(ops.neighbour_sum(each, x))
-    torch.set_num_threads(threads)
+        with on_threads(count):
+            results.append(ops.neighbour_sum(each, x))
     assert tiles.tiles_for(relation.structure, x) is not None
     assert all(torch.equal(results[0], other) for other in results)
 

@@ -1,6 +1,5 @@
 """Opens a store. Small arrays are read and checked whole; large ones are mapped, and checked as they are used."""
 
-import hashlib
 import json
 import math
 import os
@@ -15,7 +14,7 @@ from gadkit.errors import InputError
 from gadkit.graph import Graph, Relation, Split
 from gadkit.graph.adjacency import Adjacency, require_columns
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.mapped import is_mapped, map_array, spans
+from gadkit.graph.mapped import digest_of, map_array, spans
 from gadkit.graph.stored_ids import StoredIds
 from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store
 
@@ -91,11 +90,11 @@ class _Reader:
         path, shape = file_of(self.folder, name), shape or (self.arrays[name]["shape"][0],)
         if not path.is_file() or path.stat().st_size != math.prod(shape) * np.dtype(dtype).itemsize:
             raise InputError(f"{path.name} is missing or has the wrong size. Copy or prepare the store again.")
-        array = map_array(path, np.dtype(dtype), shape, self.arrays[name]["sha256"])
-        if self.verify or not is_mapped(array):
-            with path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != self.arrays[name]["sha256"]:
-                    raise self._damaged(name)
+        expected = self.arrays[name]["sha256"]
+        # A mapping that is told its digest answers with that, without reading the file.
+        array = map_array(path, np.dtype(dtype), shape, None if self.verify else expected)
+        if digest_of(array) != expected:
+            raise self._damaged(name)
         return array
 
     def _damaged(self, name: str) -> InputError:
