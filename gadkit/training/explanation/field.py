@@ -39,6 +39,9 @@ class _SizedCliques(Cliques):
     def degree(self) -> Tensor:
         return self.counts.float() + self.unseen
 
+    def to(self, device: torch.device) -> "_SizedCliques":
+        return self if device == self.device else _SizedCliques(self.keys.to(device), self.unseen.to(device))
+
 
 class Field:
     """A node's receptive field, reading at most `limit` links per step.
