@@ -19,8 +19,8 @@ def explain(
     device: Device = "cpu",
 ) -> None:
     """Show the features, relations and neighbours that drove a node's score."""
+    from gadkit.explain import Explainer
     from gadkit.io.scores import row_of_written
-    from gadkit.training.explanation import Explainer
 
     fitted = gadkit.load_detector(model, device)
     graph = data.graph(fitted)

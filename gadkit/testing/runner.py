@@ -7,7 +7,7 @@ from gadkit.errors import unknown_name
 from gadkit.hooks import registry
 from gadkit.testing.checks import CHECKS, CheckFailed, Maker
 from gadkit.training import detector
-from gadkit.training.rehearsal import gives_score
+from gadkit.training.dry_run import gives_score
 
 _HOST = "gcn"
 

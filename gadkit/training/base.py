@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from gadkit import ranks
 from gadkit.errors import InputError, NotFittedError
+from gadkit.explain import Explainer, Explanation
 from gadkit.graph import Graph, Split
 from gadkit.graph.arrays import ArrayLike
 from gadkit.hooks import Count
@@ -28,9 +29,6 @@ from gadkit.training.model_file import tensors_under, write_model
 from gadkit.training.nodes import rows_meant
 from gadkit.training.randomness import seeded
 from gadkit.training.schema import Schema
-
-if TYPE_CHECKING:
-    from gadkit.training.explanation import Explanation
 
 # The share of nodes that is flagged when neither labels nor a budget say otherwise.
 DEFAULT_ALERT_SHARE = 0.05
@@ -206,11 +204,9 @@ class Detector(Configured):
         parts = {"val": split.val, "test": split.test}
         return {name: metrics.evaluate(scores[at], graph.labels[at], self.threshold_) for name, at in parts.items()}
 
-    def explain(self, graph: Graph, node_id: str | int) -> "Explanation":
+    def explain(self, graph: Graph, node_id: str | int) -> Explanation:
         """The features, relations and neighbours that drove a node's score. A graph without ids takes a row number."""
-        from gadkit.training.explanation import explain
-
-        return explain(self, graph, node_id)
+        return Explainer(self, graph).explain(graph.row_of(node_id))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._require_fitted()

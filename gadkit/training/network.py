@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.hooks import BatchSampler, Filter, Loss, Part, Sampler, State
+from gadkit.training.dry_run import check_declarations, dry_run
 from gadkit.training.recipe import Recipe
-from gadkit.training.rehearsal import check_declarations, rehearse
 from gadkit.training.schema import Schema
 
 # Parts that see only the targets score this many at a time, which bounds their memory.
@@ -70,7 +70,7 @@ class Network(nn.Module):
         return hops if math.isinf(hops) else max(hops, self.batch_hops)
 
     def build(self, schema: Schema, seed: int) -> None:
-        self._first_varying, self.reads_sides = rehearse(self.recipe, self.slots, self.order, schema, seed)
+        self._first_varying, self.reads_sides = dry_run(self.recipe, self.slots, self.order, schema, seed)
         on_all_nodes = [at for at, slot in enumerate(self.order, 1) if self.slots[slot].needs_all_nodes]
         self._first_narrow = max([self._first_varying, *on_all_nodes])
         self._for_targets_only = {at for at in range(len(self.order)) if self._only_targets_read_after(at)}

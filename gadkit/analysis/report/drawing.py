@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gadkit.explain import Explanation
 from gadkit.graph import Graph
-from gadkit.training.explanation import Explanation
 
 _NEIGHBOURS = 12
 

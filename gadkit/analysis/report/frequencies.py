@@ -7,9 +7,9 @@ import numpy as np
 
 from gadkit.analysis import spectrum
 from gadkit.analysis.report.charts import Axis, Chart
+from gadkit.explain.values import feature_name, typical_values
 from gadkit.graph import Graph
 from gadkit.graph.mapped import columns_of
-from gadkit.training.explanation.values import feature_name, typical_values
 
 _FEATURES, _RELATIONS, _ORDER, _POINTS = 8, 3, 24, 41
 # A large graph gets fewer features, down to one, so that they hold about this many values.
@@ -21,7 +21,7 @@ def energy_by_frequency(graph: Graph, relations: Sequence[str]) -> Chart | None:
 
     None if there are no links, or no feature varies.
     """
-    typical, spread = typical_values(graph)
+    typical, spread = typical_values(graph.with_labels(None))
     varying = (spread > 0).nonzero()[:, 0]
     linked = [name for name in relations if graph.relations[name].num_entries][:_RELATIONS]
     if not (linked and len(varying)):

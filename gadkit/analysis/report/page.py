@@ -12,10 +12,10 @@ from gadkit.analysis.report.drawing import draw
 from gadkit.analysis.report.frequencies import energy_by_frequency
 from gadkit.analysis.report.suspects import known_labels, main_reasons, top_suspects
 from gadkit.errors import InputError
+from gadkit.explain import Effort, Explainer
 from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split
 from gadkit.training import Detector
-from gadkit.training.explanation import Effort, Explainer
 from gadkit.training.metrics import Ranking, evaluate, has_both_classes
 
 _EFFORT = Effort(links=600, tests=16)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from gadkit.explain import Cause, Explanation
 from gadkit.graph import Graph, Split
-from gadkit.training.explanation import Cause, Explanation
 
 _REASONS = 6
 # A cause below this share of the strongest is not worth a reader's time.

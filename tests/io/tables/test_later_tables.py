@@ -6,7 +6,7 @@ import torch
 
 import gadkit
 from gadkit import InputError, read_tables
-from gadkit.training.explanation.values import readable
+from gadkit.explain.values import readable
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore::gadkit.io.tables.TableWarning")

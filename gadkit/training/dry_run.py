@@ -79,7 +79,7 @@ class _WatchedRelation(Relation):
         return super().__getattribute__(name)
 
 
-def rehearse(
+def dry_run(
     recipe: Recipe, parts: Mapping[str, Part], order: Sequence[str], schema: Schema, seed: int
 ) -> tuple[int, bool]:
     """Has each part make its parameters and score once.

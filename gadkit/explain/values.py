@@ -7,19 +7,21 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Graph
-from gadkit.graph.mapped import take
 
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 20_000
 _MINUTES_PER_DAY = 24 * 60
 
 
 def typical_values(graph: Graph) -> tuple[Tensor, Tensor]:
-    """Per column, the median or commonest category, and the mean distance from it, over evenly spaced rows.
+    """Per column, the median or commonest category, and the mean distance from it.
 
-    A column that is mostly missing is typically missing.
+    They are taken over evenly spaced rows of the labelled normal nodes, or of all nodes if there are none. A column
+    that is mostly missing is typically missing.
     """
-    rows = min(_SAMPLE_ROWS, math.ceil(_SAMPLE_VALUES / graph.num_features))
-    x = take(graph.x, torch.arange(0, graph.num_nodes, math.ceil(graph.num_nodes / rows), device=graph.device)).cpu()
+    normal = graph.labels == 0
+    rows = (normal | ~normal.any()).nonzero()[:, 0]
+    most = min(_SAMPLE_ROWS, math.ceil(_SAMPLE_VALUES / graph.num_features))
+    x = graph.at_rows(rows[:: math.ceil(len(rows) / most)].contiguous(), {}).x.cpu()
     typical = x.nanmedian(0).values
     for column, name in enumerate(graph.feature_names or ()):
         if name in graph.categories:
@@ -44,5 +46,9 @@ def readable(graph: Graph, column: int, value: float) -> str | float | None:
         # Rounded to the minute first, so that float32 does not move midnight into the day before.
         day = np.datetime64(round((counted_from - value) * _MINUTES_PER_DAY), "m").astype("datetime64[D]")
         return f"{value:,.0f}, on {day}"
-    # The shortest decimal that gives the same float32.
-    return float(str(np.float32(value)))
+    return as_number(value)
+
+
+def as_number(value: float) -> float | None:
+    """The shortest decimal that gives the same float32."""
+    return None if math.isnan(value) else float(str(np.float32(value)))

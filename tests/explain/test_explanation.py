@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import gadkit
 from gadkit import Edges, Graph, InputError, SharedKey, Split, ops
+from gadkit.explain import DerivedColumns, Effort, Explainer
 from gadkit.hooks import registry
 from gadkit.training import Detector
-from gadkit.training.explanation import Effort, Explainer
 
 DETECTORS = sorted(registry().names("detector"))
 
@@ -144,8 +144,8 @@ def test_planted_causes_are_found(name, least):
 
 
 @given(row=st.integers(0, 399), links=st.sampled_from([90, 4096]))
-def test_the_rim_of_a_field_keeps_its_degrees(row, links):
-    """With 90 links, the ring that holds the rim's degrees mostly does not fit, and weights stand in for it."""
+def test_boundary_nodes_keep_their_degrees(row, links):
+    """With 90 links, the ring that holds their degrees mostly does not fit, and weights stand in for it."""
     model = Formula(smoothed, GRAPH, hops=2)
     explanation = Explainer(model, GRAPH, effort=Effort(links=links)).explain(row)
     assert explanation.exact
@@ -165,7 +165,7 @@ def test_random_draws_in_scoring_are_not_taken_for_effects():
     model = Formula(lambda graph: graph.x[:, 0] + torch.rand(graph.num_nodes), GRAPH, hops=1)
     explanation = model.explain(GRAPH, "n0")
     assert [cause.name for cause in explanation.causes] == ["planted"]
-    assert explanation.causes[0].effect == pytest.approx(TABLES.x[0, 0] - np.median(TABLES.x[:, 0]), abs=0.02)
+    assert explanation.causes[0].effect == pytest.approx(TABLES.x[0, 0] - np.median(TABLES.x[~TABLES.y, 0]), abs=0.02)
 
 
 def test_three_features_among_thousands_are_found_with_few_rescorings():
@@ -205,6 +205,57 @@ def test_work_is_bounded_around_hubs_and_big_keys(row, hops):
     assert explanation.local_score == pytest.approx(explanation.score, abs=0.15)
     effects = {cause.name: cause.effect for cause in explanation.relations}
     assert effects == pytest.approx({"hub": math.log(count if row == 0 else 2), "country": 0.5}, abs=0.15)
+
+
+def many_relations(count, nodes=3000):
+    random = np.random.default_rng(0)
+    links = {f"r{number}": random.integers(nodes, size=(2, nodes // 2)) for number in range(count)}
+    return Graph(random.normal(size=(nodes, 8)), links)
+
+
+@pytest.mark.parametrize("hops", [2, math.inf])
+def test_four_times_the_relations_take_at_most_six_times_the_work(hops):
+    def formula(graph):
+        return graph.x.sum(1) + sum(ops.neighbour_sum(each, graph.x)[:, 0] for each in graph.relations.values())
+
+    work = []
+    for count in (15, 60):
+        graph = many_relations(count)
+        model = Formula(formula, graph, hops)
+        explanation = Explainer(model, graph, formula(graph)).explain(0)
+        assert explanation.neighbours and explanation.relations and not explanation.crowded
+        assert max(nodes for nodes, _ in model.sizes) * count <= 150_000
+        work.append(sum(nodes for nodes, _ in model.sizes) * count)
+    assert work[1] <= 6 * work[0]
+
+
+def test_typical_is_of_the_labelled_normal_nodes():
+    """Beside the many unlabelled counterparties, the phisher's low inflow would read as high."""
+    inflow = np.array([5.0, 90, 100, 110] + [1.0] * 96)
+    graph = Graph(inflow[:, None], y=[1, 0, 0, 0] + [-1] * 96, feature_names=["inflow"])
+    model = Formula(lambda graph: -graph.x[:, 0], graph, hops=0)
+    (cause,) = model.explain(graph, 0).causes
+    assert (cause.typical, cause.effect) == (100, 95)
+    assert model.explain(graph.with_labels(None), 0).causes[0].typical == 1
+
+
+def test_columns_that_a_model_derives_are_causes_by_name(device):
+    def columns(graph):
+        return torch.cat([ops.neighbour_sum(graph.relations["star"], graph.x), graph.x * 0 + 1, graph.x], 1)
+
+    def weighed(values):
+        return values @ values.new_tensor([2.0, 5.0, 0.0])
+
+    class Deriving(Formula):
+        def derived_columns(self, graph, node):
+            typical = graph.x.new_tensor([1.5, 1.0, 0.0])
+            return DerivedColumns(["inflow", "usual", "unused"], columns(graph)[node][0], typical, weighed)
+
+    graph = Graph(torch.tensor([[1.0], [3.0], [4.0]]), {"star": [[0, 0], [1, 2]]}).to(device)
+    explanation = Deriving(lambda graph: weighed(columns(graph)), graph, hops=1).explain(graph, 0)
+    assert [(str(each), each.effect, each.score_without) for each in explanation.features] == [
+        ("inflow: 7 (typical: 1.5)", 11, 8)
+    ]
 
 
 def test_held_out_labels_reach_neither_the_model_nor_the_explanation():
@@ -252,6 +303,21 @@ def test_a_saturated_probability_still_has_causes():
     explanation = model.explain(GRAPH.with_features(x, GRAPH.feature_names), "n0")
     assert explanation.score > 1 - 1e-8
     assert explanation.causes[0].name == "planted" and 10 < explanation.causes[0].effect < math.inf
+
+
+def test_the_released_import_path_works():
+    from gadkit.training import explanation
+
+    assert (explanation.Effort, explanation.Explainer) == (Effort, Explainer)
+
+
+@pytest.mark.parametrize("links", [20, 4096])
+def test_a_graph_and_a_model_may_each_be_on_any_device(links, device):
+    """With few links, a shared key lies at the boundary."""
+    model = gadkit.detector("bwgnn", epochs=3, device=device).fit(GRAPH)
+    row = int(np.flatnonzero(TABLES.keys >= 0)[0])
+    here, there = (Explainer(model, each, effort=Effort(links)).explain(row) for each in (GRAPH, GRAPH.to(device)))
+    assert here.relations and here.local_score == pytest.approx(there.local_score, rel=1e-4)
 
 
 def test_an_unknown_id_is_refused():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from torch import Tensor
 
-from gadkit.training.explanation.field import Removal
+from gadkit.explain.subgraph import Removal
 
 _PIECES = 4
 # An effect that lowers the score is less worth following up than one that raises it.
