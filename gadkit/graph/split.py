@@ -8,11 +8,13 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph.arrays import ArrayLike, as_array, as_integers, require_nodes
+from gadkit.torch_state import default_modes
 
 
 class Split:
     """Disjoint training, validation and test nodes, given as boolean masks or indices and held as sorted indices."""
 
+    @default_modes()
     def __init__(self, train: ArrayLike, val: ArrayLike, test: ArrayLike | None = None) -> None:
         self._mask_lengths: dict[str, int] = {}
         self.train = self._indices("train", train)

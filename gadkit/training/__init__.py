@@ -1,10 +1,12 @@
 """Detectors, recipes, the training loop, metrics and the model file."""
 
+from gadkit.torch_state import default_modes
 from gadkit.training.base import Detector
 from gadkit.training.catalogue import detector, load_detector
 from gadkit.training.checkpoint import checkpoints
 from gadkit.training.configured import Presets
 from gadkit.training.loop import TrainingSettings
+from gadkit.training.method import Method
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import tensors_under
 from gadkit.training.nodes import exact_fields
@@ -14,6 +16,7 @@ from gadkit.training.schema import Schema
 
 __all__ = [
     "Detector",
+    "Method",
     "Presets",
     "Recipe",
     "RecipeDetector",
@@ -22,6 +25,7 @@ __all__ = [
     "Use",
     "Validation",
     "checkpoints",
+    "default_modes",
     "detector",
     "exact_fields",
     "load_detector",

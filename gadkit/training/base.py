@@ -1,8 +1,7 @@
 """What every detector shares: the rules on labels, calibration, the threshold and the model file."""
 
-import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
@@ -19,11 +18,12 @@ from gadkit.hooks import Count
 from gadkit.hooks.settings import checked
 from gadkit.ops import ReceptiveField
 from gadkit.ops.memory import release_spare_memory
+from gadkit.torch_state import default_modes
 from gadkit.training import metrics, weights
-from gadkit.training.configured import Configured
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.fingerprints import outline
 from gadkit.training.held_out import remember, without_labels_of
+from gadkit.training.method import Method
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import tensors_under, write_model
 from gadkit.training.nodes import rows_meant
@@ -34,71 +34,20 @@ from gadkit.training.schema import Schema
 DEFAULT_ALERT_SHARE = 0.05
 
 
-class Detector(Configured):
+class Detector(Method):
     """Made by `gadkit.detector`. A subclass gives `Settings`, `learn`, `raw_scores`, `export` and `restore`."""
 
     kind: ClassVar[str] = "detector"
-    # Settings under which a fit takes a moment, for conformance checks and warm-up runs.
-    brief: ClassVar[Mapping[str, Any]] = {}
 
-    schema_: Schema
     # Nodes that score above it are flagged.
     threshold_: float
     calibration_: Calibration | None
-    # The epochs or boosting rounds that the kept model was trained for.
-    rounds_: int
     held_out_: Tensor
     weight_units_: weights.Units
     # The split that `fit` used. A model file does not keep it.
     split_: Split | None = None
 
-    @property
-    def supervised(self) -> bool | None:
-        """Whether training needs labels or ignores them. None if it uses them whenever the graph has any."""
-        return True
-
-    @property
-    def reads_labels(self) -> bool:
-        """Whether the fitted model's scores depend on the labels of other nodes."""
-        return False
-
-    @property
-    def hops(self) -> float:
-        """How far along edges the fitted model looks; `math.inf` for the whole graph."""
-        return math.inf
-
-    @property
-    def batched(self) -> bool:
-        """Whether it works in mini-batches, and leaves the graph where it is."""
-        return False
-
-    def require_runnable(self) -> None:
-        """Refuses to start on several ranks if it cannot run there."""
-        if ranks.current() is not None:
-            raise InputError(f"{self.name} runs in one process only. Start it without torchrun.")
-
-    def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ReceptiveField] | None:
-        """Receptive fields that give consecutive runs of `nodes` their scores, or None if it takes the whole graph."""
-        return None
-
-    def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
-        """Train afresh on a graph that has training labels only, or none, and return the number of rounds kept.
-
-        `rounds`, if given, is how many to train for. The graph is aligned with `schema_`, and torch is seeded.
-        """
-        raise NotImplementedError
-
-    def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
-        """Uncalibrated scores for `nodes` of an aligned graph, whose labels may all be read."""
-        raise NotImplementedError
-
-    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """What was learned, as JSON values and tensors."""
-        raise NotImplementedError
-
-    def restore(self, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        raise NotImplementedError
-
+    @default_modes()
     def fit(self, graph: Graph, split: Split | None = None, *, top: int | None = None) -> Self:
         """Train, calibrate and choose the threshold. The default split is stratified, 40/20/40 and seeded.
 
@@ -136,6 +85,7 @@ class Detector(Configured):
             self._decide(visible, validation, top)
         return self
 
+    @default_modes()
     def refit(self, graph: Graph) -> Self:
         """Train again on all labels, for as long as `fit` found best. Calibration and threshold stay as they are."""
         self._require_fitted()
@@ -149,6 +99,7 @@ class Detector(Configured):
             self.held_out_, self.split_ = self.held_out_[:0], None
         return self
 
+    @default_modes()
     def carry_forward(self, graph: Graph, split: Split, *, top: int | None = None) -> Self:
         """Hand a model that was fitted on the past the whole graph, of whose labels it may read only `split.train`.
 
@@ -164,6 +115,7 @@ class Detector(Configured):
                 self.threshold_ = budget_threshold(self.score(graph), top)
         return self
 
+    @default_modes()
     def score(self, graph: Graph, *, nodes: ArrayLike | None = None, use_all_labels: bool = False) -> Tensor:
         """(N,) float64 in node order; higher is more anomalous. A supervised model's are probabilities.
 
@@ -189,10 +141,12 @@ class Detector(Configured):
             together = ranks.current()
             return in_fields(rows) if together is None else together.shared_out(rows, in_fields)
 
+    @default_modes()
     def predict(self, graph: Graph, *, nodes: ArrayLike | None = None, use_all_labels: bool = False) -> Tensor:
         """(N,) int64, or one per node in `nodes`: 1 for the flagged, else 0."""
         return (self.score(graph, nodes=nodes, use_all_labels=use_all_labels) > self.threshold_).long()
 
+    @default_modes()
     def evaluate(self, graph: Graph, split: Split | None = None, scores: Tensor | None = None) -> dict[str, Any]:
         """AUROC, AUPRC, recall at K and `predict`'s macro-F1 for `val` and `test`; None where a class is absent."""
         scores, split = self.score(graph) if scores is None else scores, split or self.split_
@@ -204,10 +158,12 @@ class Detector(Configured):
         parts = {"val": split.val, "test": split.test}
         return {name: metrics.evaluate(scores[at], graph.labels[at], self.threshold_) for name, at in parts.items()}
 
+    @default_modes()
     def explain(self, graph: Graph, node_id: str | int) -> Explanation:
         """The features, relations and neighbours that drove a node's score. A graph without ids takes a row number."""
         return Explainer(self, graph).explain(graph.row_of(node_id))
 
+    @default_modes()
     def save(self, path: str | os.PathLike[str]) -> None:
         self._require_fitted()
         learned, tensors = self.export()
@@ -225,6 +181,7 @@ class Detector(Configured):
         }
         write_model(path, description, {"held_out": self.held_out_} | {f"learned.{k}": v for k, v in tensors.items()})
 
+    @default_modes()
     def load_fitted(self, description: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         """The reverse of `save`."""
         self.preset, self.schema_ = description["preset"], Schema(**description["schema"])
@@ -235,6 +192,7 @@ class Detector(Configured):
             self.restore(description["learned"], tensors_under("learned.", tensors))
         return self
 
+    @default_modes()
     def prepare(self, graph: Graph, use_all_labels: bool = False) -> Graph:
         """The graph as the model sees it: aligned, and with only the labels that it may read."""
         self._require_fitted()
@@ -243,6 +201,7 @@ class Detector(Configured):
             return graph.with_labels(None)
         return graph if use_all_labels else without_labels_of(graph, self.held_out_)
 
+    @default_modes()
     def score_prepared(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
         raw = self._finite_scores(graph, nodes, ids_of)
         return raw if self.calibration_ is None else self.calibration_(raw)

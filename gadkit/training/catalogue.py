@@ -9,10 +9,12 @@ import torch
 
 from gadkit.errors import GadkitError, InputError
 from gadkit.hooks import registry
+from gadkit.torch_state import default_modes
 from gadkit.training.base import Detector
 from gadkit.training.model_file import read_model
 
 
+@default_modes()
 def detector(name: str | os.PathLike[str] = "auto", **settings: Any) -> Detector:
     """An unfitted detector, by its name or from a .toml recipe file.
 
@@ -37,6 +39,7 @@ def _read_recipe_file(path: str, overrides: dict[str, Any]) -> tuple[str, dict[s
     return settings.pop("detector"), {k: None if v == "none" else v for k, v in settings.items()} | overrides
 
 
+@default_modes()
 def load_detector(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Detector:
     description, tensors = read_model(path)
     try:

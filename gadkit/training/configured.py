@@ -11,6 +11,7 @@ from gadkit.errors import InputError, unknown_name
 from gadkit.hooks import Between
 from gadkit.hooks.settings import checked, resolve
 from gadkit.ops.backend import usable_device
+from gadkit.torch_state import default_modes
 
 Presets = Mapping[str, Mapping[str, Any]]
 Seed = Annotated[int, Between(0, 2**31 - 1, "from 0 to 2147483647")]
@@ -25,6 +26,7 @@ class Configured:
     Settings: ClassVar[Any] = NoSettings
     presets: ClassVar[Presets] = {}
 
+    @default_modes()
     def __init__(
         self,
         name: str,

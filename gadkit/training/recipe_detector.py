@@ -14,6 +14,7 @@ from gadkit.graph import Graph
 from gadkit.graph.mapped import digest_of
 from gadkit.hooks import State
 from gadkit.ops import ReceptiveField
+from gadkit.torch_state import default_modes
 from gadkit.training.base import Detector
 from gadkit.training.checkpoint import Checkpoint
 from gadkit.training.fingerprints import detector_fingerprint, graph_fingerprint
@@ -128,6 +129,7 @@ class RecipeDetector(Detector):
         kind = Whole if is_field else passes_for(self.network_)
         return kind(self.network_, graph, self.schema_, self.seed, self.device).scores(nodes)
 
+    @default_modes()
     def outputs(self, graph: Graph) -> State:
         """Every named value of a scoring pass over the whole graph on one device, such as the last embedding `h`."""
         graph, network = self.prepare(graph), self.network_

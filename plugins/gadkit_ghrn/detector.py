@@ -11,7 +11,7 @@ from torch import Tensor
 from gadkit import Graph, InputError, detector
 from gadkit.graph import union
 from gadkit.hooks import Probability
-from gadkit.training import Detector, Presets, Validation, tensors_under
+from gadkit.training import Detector, Method, Presets, Validation, tensors_under
 from gadkit_ghrn.pruning import prune
 
 
@@ -27,7 +27,7 @@ class GHRN(Detector):
     brief: ClassVar[Mapping[str, Any]] = {"epochs": 3}
 
     # `guide`, which is absent when features are the signal, and `final`.
-    phases_: dict[str, Detector]
+    phases_: dict[str, Method]
     guide_rounds_ = 0
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -77,9 +77,7 @@ class GHRN(Detector):
 
     def _new_phases(self) -> None:
         names = ["guide", "final"] if self.settings.signal == "predictions" else ["final"]
-        self.phases_ = {name: self.backbone.copy() for name in names}
-        for phase in self.phases_.values():
-            phase.schema_ = self.schema_
+        self.phases_ = {name: self.member("bwgnn", **self.backbone.all_settings()) for name in names}
 
     @torch.no_grad()
     def _pruned(self, graph: Graph) -> Graph:
