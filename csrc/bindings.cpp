@@ -154,6 +154,7 @@ PYBIND11_MODULE(_C, module) {
   module.attr("openmp") = bool(GADKIT_OPENMP);
   module.attr("cuda_version") = GADKIT_CUDA_VERSION;
   module.attr("cuda_architectures") = GADKIT_CUDA_ARCHITECTURES;
+  module.attr("why_no_cuda") = GADKIT_WHY_NO_CUDA;
 #if GADKIT_CUDA
   module.def("cuda_problem", &gadkit::cuda_problem);
   module.def("select_cuda_device", &gadkit::select_cuda_device);

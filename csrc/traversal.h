@@ -28,7 +28,7 @@ constexpr int kKeyPiece = 16;  // KEY_PIECE in gadkit/graph/cliques.py
 struct Rows {
   const int64_t *begins, *ends;
   const int32_t *columns, *order, *owners;
-  const int64_t *long_rows, *first_pieces, *pieces;
+  const int64_t *long_rows, *first_pieces, *pieces, *piece_owners;  // gadkit/graph/plan.py
   int64_t count, entries, long_count, piece_count, limit;
 
   explicit Rows(const Call& call)
@@ -40,6 +40,7 @@ struct Rows {
         long_rows(call.pointer<int64_t>("long_rows")),
         first_pieces(call.pointer<int64_t>("first_pieces")),
         pieces(call.pointer<int64_t>("pieces")),
+        piece_owners(call.pointer<int64_t>("piece_owners")),
         count(call.length("begins")),
         entries(call.length("columns")),
         long_count(call.length("long_rows")),
@@ -114,6 +115,7 @@ struct Walk {
   }
 
   GADKIT_INLINE void finish_long_row(int64_t index, int64_t lane) const {
+    if (rows.long_rows[index] < 0) return;
     State state{};
     for (int64_t piece = rows.first_pieces[index]; piece < rows.first_pieces[index + 1]; ++piece)
       policy.merge(state, partial[slot(piece, lane)]);

@@ -18,7 +18,6 @@ struct Products {
   Lanes lanes;
   const T* x;
   const float *weights, *mean, *scales;
-  const int64_t* piece_rows;
   const int64_t* centres;  // the node that joins each row's entries; null for cliques, which list it already
   float *partial, *covariance;
   int64_t width;
@@ -30,7 +29,7 @@ struct Products {
     const Task task(rows, index);
     if (task.end - task.begin > rows.limit) return;
     const Lane lane = lanes.at(place % lanes.count());
-    const int64_t row = task.row < 0 ? piece_rows[index] : task.row, top = place / lanes.count() * kBlock;
+    const int64_t row = task.row < 0 ? rows.long_rows[rows.piece_owners[index]] : task.row, top = place / lanes.count() * kBlock;
     const int height = kWide ? int(smaller<int64_t>(kBlock, width - top)) : kBlock;
     const float* middle = mean + row * width;
 
@@ -77,6 +76,7 @@ struct MergePieces {
 
   GADKIT_INLINE void operator()(int64_t thread) const {
     const int64_t index = thread / size, element = thread % size;
+    if (rows.long_rows[index] < 0) return;
     float sum = 0;
     for (int64_t piece = rows.first_pieces[index]; piece < rows.first_pieces[index + 1]; ++piece)
       sum += partial[piece * size + element];
@@ -131,7 +131,6 @@ void forward(const Call& call, int64_t width) {
                                               call.pointer<float>("weights"),
                                               call.pointer<float>("mean"),
                                               call.pointer<float>("scales"),
-                                              call.pointer<int64_t>("piece_rows"),
                                               call.pointer<int64_t>("centres"),
                                               partial,
                                               out,

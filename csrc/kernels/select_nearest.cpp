@@ -102,6 +102,7 @@ struct Selection {
 
   template <Phase kPhase>
   GADKIT_INLINE void on_piece(int64_t piece, int32_t bit) const {
+    if (owners[piece] < 0) return;
     const int64_t owner = owners[piece], row = long_rows[owner], begin = pieces[2 * piece], end = pieces[2 * piece + 1];
     Search& search = searches[owner];
     Share& share = shares[piece];
@@ -119,7 +120,7 @@ struct Selection {
   }
 
   GADKIT_INLINE void narrow(int64_t owner, int32_t bit) const {
-    if (!searches[owner].missing) return;
+    if (long_rows[owner] < 0 || !searches[owner].missing) return;
     int64_t below = 0;
     for (int64_t piece = first_pieces[owner]; piece < first_pieces[owner + 1]; ++piece) below += shares[piece].below;
     searches[owner].narrow(bit, below, wanted(long_rows[owner]));
@@ -127,6 +128,7 @@ struct Selection {
 
   // Ties go to the earliest pieces.
   GADKIT_INLINE void share_out(int64_t owner) const {
+    if (long_rows[owner] < 0) return;
     int64_t first = kept[long_rows[owner]], missing = searches[owner].missing;
     for (int64_t piece = first_pieces[owner]; piece < first_pieces[owner + 1]; ++piece) {
       Share& share = shares[piece];
@@ -165,7 +167,7 @@ void select_rows(const Call& call) {
                                call.pointer<int64_t>("long_rows"),
                                call.pointer<int64_t>("first_pieces"),
                                call.pointer<int64_t>("pieces"),
-                               call.pointer<int64_t>("owners"),
+                               call.pointer<int64_t>("piece_owners"),
                                call.integer("width"),
                                call.integer("limit"),
                                pieces,

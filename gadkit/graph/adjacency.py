@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,30 +13,10 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import mapped
+from gadkit.graph.plan import Plan
 
-# Longer rows are cut, which balances the threads and keeps a hub's float32 sum accurate.
-ROW_PIECE = 512
 # Sums of rescaled weights must stay positive and finite in float32.
 _WEIGHT_RANGE = 1e-25, 1e25
-
-
-class Plan(NamedTuple):
-    """How rows longer than `limit` are cut into pieces that are reduced apart and merged in order."""
-
-    limit: int
-    long_rows: Tensor  # (L,)
-    first_pieces: Tensor  # (L + 1,) each long row's range of pieces
-    pieces: Tensor  # (P, 2) each piece's range of entries
-
-    @classmethod
-    def cut(cls, begins: Tensor, ends: Tensor, limit: int = ROW_PIECE) -> "Plan":
-        long_rows = (ends - begins > limit).nonzero()[:, 0]
-        begins, ends = begins[long_rows], ends[long_rows]
-        counts = (ends - begins + limit - 1) // limit
-        first_pieces = offsets_of(counts)
-        owner = torch.repeat_interleave(counts)
-        starts = begins[owner] + limit * (torch.arange(len(owner), device=owner.device) - first_pieces[owner])
-        return cls(limit, long_rows, first_pieces, torch.stack([starts, torch.minimum(starts + limit, ends[owner])], 1))
 
 
 def offsets_of(counts: Tensor) -> Tensor:
@@ -140,7 +120,7 @@ class Adjacency:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.cut(self.offsets[:-1], self.offsets[1:])
+        return Plan.cut(self.offsets[:-1], self.offsets[1:], entries=self.num_entries)
 
     @cached_property
     def longest_first(self) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gadkit.graph.adjacency import Adjacency, Plan, entries_in, offsets_of
+from gadkit.graph.adjacency import Adjacency, entries_in, offsets_of
+from gadkit.graph.plan import Plan
 
 # The kernels hold one partial result per member of a piece in registers or on the stack (csrc/traversal.h).
 KEY_PIECE = 16
@@ -58,7 +59,7 @@ class Cliques:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.cut(self.offsets[:-1], self.offsets[1:], KEY_PIECE)
+        return Plan.cut(self.offsets[:-1], self.offsets[1:], KEY_PIECE, self.num_nodes)
 
     @property
     def transposed(self) -> "Cliques":

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
+from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.handles import Structure
+from gadkit.graph.plan import Plan
 from gadkit.ops.backend import launch
 from gadkit.ops.memory import empty
 from gadkit.ops.traversal import Rows

@@ -9,8 +9,9 @@ from torch.nn import functional
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
-from gadkit.graph.adjacency import Adjacency, Plan
+from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import adjacency_of
+from gadkit.graph.plan import Plan
 from gadkit.ops.backend import launch
 from gadkit.ops.dense import product_gradient, product_into
 from gadkit.ops.library import check_node_values, define, has_kernel

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
-from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
+from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure, structure_of
+from gadkit.graph.plan import Plan
 from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
@@ -112,7 +113,6 @@ def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, T
         weights=structure.weights,
         mean=mean,
         scales=1 / degree.clamp(min=1),
-        piece_rows=plan.long_rows.repeat_interleave(plan.first_pieces.diff()),
         centres=centres,
         covariance=covariance,
     )

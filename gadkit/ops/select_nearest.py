@@ -1,12 +1,15 @@
 """Each node's most similar neighbours."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
-from gadkit.graph.adjacency import Adjacency, Plan, offsets_of
+from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.handles import adjacency_of
+from gadkit.graph.plan import Plan
 from gadkit.ops.backend import launch
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
@@ -33,7 +36,7 @@ def select_nearest(relation: Relation, values: Tensor, fraction: float, nodes: T
     adjacency, values, nodes = relation.adjacency, values.detach(), _distinct(nodes, relation)
     if not has_kernel(values):
         return reference.select_nearest(relation, values, fraction, nodes)
-    offsets, entries = _select(relation.handle, for_kernel(values), fraction, nodes)
+    offsets, entries = nearest_entries(relation, values, fraction, nodes)
     weights = None if adjacency.weights is None else adjacency.weights.index_select(0, entries)
     return Relation(Adjacency(offsets, adjacency.columns.index_select(0, entries), weights))
 
@@ -50,13 +53,30 @@ def _distinct(nodes: Tensor | None, relation: Relation) -> Tensor:
     return nodes
 
 
-def _entries(handle: Tensor, values: Tensor, fraction: float, nodes: Tensor) -> tuple[Tensor, Tensor]:
-    """The new offsets, and the position of each kept entry. `nodes` rise."""
+def nearest_entries(
+    relation: Relation, values: Tensor, fraction: float, nodes: Tensor, sizes: Sequence[int] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The offsets of the selection, and the position of each kept entry. Nothing is checked, and `nodes` must rise.
+
+    `values` is (N, F). A caller who knows the `selection_sizes` of those nodes' rows spares a GPU its only wait.
+    """
+    return _select(relation.handle, for_kernel(values), fraction, nodes, sizes)
+
+
+def selection_sizes(counts: Tensor, fraction: float) -> Tensor:
+    """(2,) how many entries rows of these lengths hold, and how many of them stay."""
+    return torch.stack([counts.sum(), reference.kept_counts(counts, fraction).sum()])
+
+
+def _entries(
+    handle: Tensor, values: Tensor, fraction: float, nodes: Tensor, sizes: Sequence[int] | None
+) -> tuple[Tensor, Tensor]:
     adjacency = adjacency_of(handle)
     counts = adjacency.counts.index_select(0, nodes)
     wanted = reference.kept_counts(counts, fraction)
     starts, kept = offsets_of(counts), offsets_of(wanted)
-    plan, entries = Plan.cut(starts[:-1], starts[1:], SELECTION_PIECE), empty(kept, int(kept[-1]))
+    candidates, total = sizes or torch.stack([starts[-1], kept[-1]]).tolist()
+    plan, entries = Plan.cut(starts[:-1], starts[1:], SELECTION_PIECE, candidates), empty(kept, total)
     launch(
         "select_nearest",
         values.device,
@@ -66,21 +86,23 @@ def _entries(handle: Tensor, values: Tensor, fraction: float, nodes: Tensor) -> 
         columns=adjacency.columns,
         nodes=packed(nodes),
         starts=starts,
-        candidates=int(starts[-1]),
+        candidates=candidates,
         kept=kept,
         entries=entries,
-        owners=torch.repeat_interleave(plan.first_pieces.diff()),
         **plan._asdict(),
     )
     return offsets_of(torch.zeros_like(adjacency.counts).index_copy_(0, nodes, wanted)), entries
 
 
-def _shapes(handle: Tensor, values: Tensor, fraction: float, nodes: Tensor) -> tuple[Tensor, Tensor]:
-    return nodes.new_empty(values.shape[0] + 1), nodes.new_empty(torch.library.get_ctx().new_dynamic_size())
+def _fake(
+    handle: Tensor, values: Tensor, fraction: float, nodes: Tensor, sizes: Sequence[int] | None
+) -> tuple[Tensor, Tensor]:
+    total = sizes[1] if sizes else torch.library.get_ctx().new_dynamic_size()
+    return nodes.new_empty(values.shape[0] + 1), nodes.new_empty(total)
 
 
 _select = define(
-    "select_nearest(Tensor relation, Tensor values, float fraction, Tensor nodes) -> (Tensor, Tensor)",
+    "select_nearest(Tensor relation, Tensor values, float fraction, Tensor nodes, SymInt[]? sizes) -> (Tensor, Tensor)",
     _entries,
-    _shapes,
+    _fake,
 )

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gadkit.graph.adjacency import Adjacency, Plan, require_columns, runs_of
+from gadkit.graph.adjacency import Adjacency, require_columns, runs_of
 from gadkit.graph.handles import Structure
 from gadkit.graph.partition import Partitioned
+from gadkit.graph.plan import Plan
 from gadkit.ops.backend import Bound, launch, runs_cpu_kernels
 
 T = TypeVar("T")

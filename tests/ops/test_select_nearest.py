@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import pytest
 import torch
+from host_waits import no_waits, on_gpu
 from hypothesis import given
 from hypothesis import strategies as st
 from op_guarantees import Recorder
@@ -10,7 +11,7 @@ from oracles import example, relation_of
 from threads import on_threads
 
 from gadkit import InputError, Relation, ops
-from gadkit.ops.select_nearest import SELECTION_PIECE
+from gadkit.ops.select_nearest import SELECTION_PIECE, nearest_entries, selection_sizes
 
 
 def rows_of(relation):
@@ -99,6 +100,18 @@ def test_threads_and_layout_change_nothing():
         with on_threads(count):
             results.append(ops.select_nearest(relation, layout, 0.5).edge_index)
     assert torch.equal(*results)
+
+
+@on_gpu
+def test_known_sizes_spare_the_only_wait():
+    relation = star(2 * SELECTION_PIECE + 9)
+    values, nodes = exact_values(relation.num_nodes, 1), torch.arange(0, 50, 2)
+    expected = nearest_entries(relation, values, 0.4, nodes)
+    sizes = selection_sizes(relation.adjacency.counts[nodes], 0.4).tolist()
+    arguments = relation.to("cuda"), values.cuda(), 0.4, nodes.cuda(), sizes
+    with no_waits():
+        actual = nearest_entries(*arguments)
+    torch.testing.assert_close(actual, expected, check_device=False)
 
 
 def test_opcheck(device):
