@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 # Models hold values for each node in each relation, so those are what is counted.
 _VALUES_AT_ONCE, _NODE_RELATIONS_AT_ONCE = 4_000_000, 150_000
-# Above this many features, or relations, a subgraph has fewer links in proportion, down to the least number.
-_MANY_FEATURES, _MANY_RELATIONS, _LEAST_LINKS = 128, 8, 64
+# Above this many features or relations a subgraph has fewer links, down to the least number.
+_MANY_FEATURES, _MANY_RELATIONS, _LEAST_LINKS = 128, 16, 64
 # Relative differences: up to the first is float32 rounding; up to the second, two scores count as the same.
 _ROUNDING, _SAME = 1e-5, 1e-3
 
@@ -58,7 +58,9 @@ class Explainer:
         self.model, self.graph, self.scores = model, model.prepare(graph), scores
         self._given = graph
         links, self.tests = effort or Effort()
-        excess = max(1, self.graph.num_features / _MANY_FEATURES) * max(1, len(self.graph.relations) / _MANY_RELATIONS)
+        # Each relation adds causes to test, and makes every test dearer.
+        excess = max(1, len(self.graph.relations) / _MANY_RELATIONS) ** 2
+        excess *= max(1, self.graph.num_features / _MANY_FEATURES)
         self.links = min(links, max(_LEAST_LINKS, int(links / excess)))
         self.typical, self.spread = typical_values(
             self.graph if model.reads_labels else self.graph.with_labels(graph.y)

@@ -19,7 +19,7 @@ from gadkit.hooks import Count
 from gadkit.hooks.settings import checked
 from gadkit.training import Detector, RecipeDetector, Schema, detector
 from gadkit.training.fingerprints import detector_fingerprint, graph_fingerprint
-from gadkit.training.metrics import has_both_classes
+from gadkit.training.metrics import TITLES, has_both_classes
 
 
 def compare(
@@ -104,4 +104,10 @@ def _run(title: str, model: Detector, graph: Graph, split: Split) -> Run:
         metrics = model.evaluate(graph, scores=scores)["test"]
     except Exception as error:
         return Run(title, model.seed, error=f"{type(error).__name__}: {error}")
-    return Run(title, model.seed, **metrics, seconds=cost.seconds, peak_megabytes=cost.peak_bytes / 1e6)
+    return Run(
+        title,
+        model.seed,
+        **{name: metrics[name] for name in TITLES},
+        seconds=cost.seconds,
+        peak_megabytes=cost.peak_bytes / 1e6,
+    )
