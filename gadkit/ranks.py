@@ -15,9 +15,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from gadkit.errors import AFTER_LOST_RANK, InputError, RankError
+from gadkit.errors import AFTER_LOST_RANK, BackendError, InputError, RankError
 
 TIMEOUT_SECONDS = 300
+_ONE_GPU_EACH = "Each rank needs a GPU of its own: ask for `cuda` without a number, and start at most one rank per GPU."
 
 
 @dataclass(eq=False)
@@ -28,6 +29,7 @@ class Ranks:
     size: int
     # Of node values, by this rank so far.
     bytes_sent: int = 0
+    timeout: float = TIMEOUT_SECONDS
 
     def exchange(self, rows: Tensor, sent: list[int], received: list[int], out: Tensor | None = None) -> Tensor:
         """Rank r gets `sent[r]` of the rows in turn. Returns those that arrive, `received[r]` from rank r."""
@@ -41,7 +43,7 @@ class Ranks:
         out = rows.new_empty(sum(counts), *rows.shape[1:])
         for rank, part in enumerate(out.split(counts)):
             if counts[rank]:
-                dist.broadcast(part.copy_(rows) if rank == self.rank else part, rank)
+                self._broadcast(part.copy_(rows) if rank == self.rank else part, rank)
         self.bytes_sent += rows.nbytes * (self.size - 1)
         return out
 
@@ -57,7 +59,7 @@ class Ranks:
 
     def from_first(self, tensor: Tensor) -> Tensor:
         """Overwrites the tensor with rank 0's."""
-        dist.broadcast(tensor, 0)
+        self._broadcast(tensor, 0)
         return tensor
 
     def bytes_from_first(self, content: bytes) -> bytes:
@@ -73,8 +75,18 @@ class Ranks:
         if differs.any():
             raise InputError(f"Rank {int(differs.long().argmax())} has other {what} than rank 0. Give all the same.")
 
+    def _broadcast(self, tensor: Tensor, source: int) -> None:
+        work = dist.broadcast(tensor, source, async_op=True)
+        # Only with a timeout does NCCL's wait hold the host and raise. A broadcast ends every epoch and every scoring,
+        # so nothing is kept that an aborted exchange before it has spoilt.
+        if tensor.is_cuda:
+            work.wait(timedelta(seconds=self.timeout))
+        else:
+            work.wait()
+
 
 _current: ContextVar[Ranks | None] = ContextVar("ranks", default=None)
+_started_group = False
 
 
 def current() -> Ranks | None:
@@ -85,6 +97,22 @@ def current() -> Ranks | None:
 def is_first() -> bool:
     ranks = current()
     return ranks is None or ranks.rank == 0
+
+
+def select_gpu() -> int:
+    """The number of this process's GPU, which becomes torch's current one. 0 if there is none.
+
+    Under torchrun it follows the local rank, unless the program has made a process group of its own.
+    """
+    if not torch.cuda.is_available():
+        return 0
+    if _under_torchrun() and (_started_group or not dist.is_initialized()):
+        gpus, local_ranks = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        if local_ranks > gpus:
+            raise BackendError(f"This machine has {local_ranks} ranks, and torch sees {gpus} GPUs. {_ONE_GPU_EACH}")
+        # Other launchers may show each rank only its own GPU.
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % gpus)
+    return torch.cuda.current_device()
 
 
 @contextmanager
@@ -102,14 +130,18 @@ def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
     `timeout` seconds raises `RankError`. A process group that exists already is used as it is. Without torchrun,
     nothing changes.
     """
-    starts = not dist.is_initialized() and int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+    global _started_group
+    starts = not dist.is_initialized() and _under_torchrun()
     try:
         if starts:
+            _started_group = True
             _start(timeout)
         several = dist.is_initialized() and dist.get_world_size() > 1
-        with _using(Ranks(dist.get_rank(), dist.get_world_size()) if several else None):
+        with _using(Ranks(dist.get_rank(), dist.get_world_size(), timeout=timeout) if several else None):
             yield dist.get_rank() if several else 0
     except RuntimeError as error:
+        if "Duplicate GPU detected" in str(error):
+            raise BackendError(f"NCCL found two ranks on one GPU. {_ONE_GPU_EACH}") from error
         # Gloo has no exception of its own. Its messages name a source file, except when a timeout has closed a link.
         if not isinstance(error, dist.DistError) and not re.search("gloo|pair closure", str(error), re.IGNORECASE):
             raise
@@ -118,9 +150,15 @@ def distributed(timeout: float = TIMEOUT_SECONDS) -> Iterator[int]:
             f"{timeout:g} s. {AFTER_LOST_RANK} ({str(error).splitlines()[0].rpartition('] ')[2][:120]})"
         ) from error
     finally:
+        if starts:
+            _started_group = False
         if starts and dist.is_initialized():
             dist.destroy_process_group()
             gc.collect()
+
+
+def _under_torchrun() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
 
 
 def _start(timeout: float) -> None:
@@ -129,7 +167,9 @@ def _start(timeout: float) -> None:
     import_module("torch.distributed.nn")
     with_gpus = torch.cuda.is_available() and dist.is_nccl_available()
     if with_gpus:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        # After a timeout, NCCL's watchdog then aborts the connections, and not the process as torchrun has it do.
+        os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "2"
+    # NCCL opens a context on a GPU only when it is first given a tensor there.
     dist.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo", timeout=timedelta(seconds=timeout))
 
 

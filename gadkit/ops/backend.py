@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gadkit import ranks
 from gadkit.errors import BackendError, InputError
 from gadkit.ops.extension import extension
 from gadkit.ops.memory import empty
@@ -35,16 +36,17 @@ def runs_cpu_kernels(x: Tensor) -> bool:
 
 
 @cache
-def cuda_problem(index: int = 0) -> str | None:
-    """Why the kernels cannot run on a GPU, with the remedy; None if they can."""
+def cuda_problem(index: int) -> str | None:
+    """Why the kernels cannot run on that GPU, with the remedy; None if they can. It opens a context there."""
+    problems = []
     if torch.version.cuda is None:
-        return "this torch is a CPU-only build. Install a CUDA build of torch, or use the CPU."
-    if index >= torch.cuda.device_count():
-        return (
-            f"torch sees {torch.cuda.device_count()} GPUs. Check the driver and CUDA_VISIBLE_DEVICES, or use the CPU."
-        )
+        problems.append("this torch is a CPU-only build. Install a CUDA build of torch, or use the CPU.")
+    elif index >= (count := torch.cuda.device_count()):
+        problems.append(f"torch sees {count} GPUs. Check the driver and CUDA_VISIBLE_DEVICES, or use the CPU.")
     if not extension.cuda_version:
-        return "gadkit was built without CUDA. Reinstall it on Linux, with GADKIT_CPU_ONLY unset and --no-cache-dir."
+        problems.append(f"gadkit was built without CUDA: {extension.why_no_cuda}")
+    if problems:
+        return " Also, ".join(problems)
     with torch.cuda.device(index):
         problem = extension.cuda_problem(index)
     return problem and (
@@ -54,13 +56,16 @@ def cuda_problem(index: int = 0) -> str | None:
 
 
 def usable_device(name: torch.device | str) -> torch.device:
-    """The device, once it is known to work."""
+    """The device, once it is known to work. A plain `cuda` is this process's own GPU."""
     try:
         device = torch.device(name)
     except RuntimeError as error:
         raise InputError(f"Unknown device {name!r}; expected cpu, cuda or cuda:N.") from error
-    if device.type == "cuda" and (problem := cuda_problem(device.index or 0)):
-        raise BackendError(f"Cannot run on {device}: {problem}")
+    if device.type == "cuda":
+        index = ranks.select_gpu() if device.index is None else device.index
+        if problem := cuda_problem(index):
+            raise BackendError(f"Cannot run on {device}: {problem}")
+        return torch.device("cuda", index)
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -69,13 +74,16 @@ def usable_device(name: torch.device | str) -> torch.device:
 
 def describe() -> dict[str, str]:
     built_for = f"{extension.cuda_architectures} (CUDA {extension.cuda_version})".replace(";", ", ")
-    problem = cuda_problem()
+    try:
+        gpu = torch.cuda.get_device_name(usable_device("cuda"))
+    except BackendError as error:
+        gpu = str(error)
     return {
         "CPU back end": cpu_backend(),
         "Vector instruction sets": ", ".join(extension.instruction_sets()),
         "Threads": str(torch.get_num_threads()) if extension.openmp else "1 (built without OpenMP)",
         "CUDA architectures": built_for if extension.cuda_version else "none (CPU-only build)",
-        "CUDA back end": f"unavailable: {problem}" if problem else torch.cuda.get_device_name(),
+        "CUDA back end": gpu,
     }
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tomllib
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -59,11 +60,17 @@ def test_a_back_end_that_cannot_run_is_refused(monkeypatch):
         gadkit.ops.neighbour_sum(gadkit.graph.fraud_rings(30).relations["pays"], torch.ones(30, 1))
 
 
-def test_a_gpu_without_cuda_kernels_is_refused_with_the_remedy(monkeypatch):
-    monkeypatch.setattr(torch.version, "cuda", "13.0")
+@pytest.mark.parametrize("torch_cuda", ["13.0", None])
+def test_a_build_without_cuda_kernels_says_why(monkeypatch, torch_cuda):
+    monkeypatch.setattr(torch.version, "cuda", torch_cuda)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(backend.extension, "cuda_version", "")
-    assert "GADKIT_CPU_ONLY unset" in backend.cuda_problem.__wrapped__()
+    monkeypatch.setattr(backend, "extension", SimpleNamespace(**vars(backend.extension)))
+    vars(backend.extension).update(cuda_version="", why_no_cuda="nvcc failed.")
+    monkeypatch.setattr(backend, "cuda_problem", backend.cuda_problem.__wrapped__)
+    assert "built without CUDA: nvcc failed." in run("info").output
+    with pytest.raises(BackendError, match="built without CUDA: nvcc failed") as refusal:
+        gadkit.detector("gcn", device="cuda:0")
+    assert ("this torch is a CPU-only build" in str(refusal.value)) == (torch_cuda is None)
 
 
 def test_plugins_list_shows_origins_and_settings():
