@@ -58,8 +58,8 @@ class Explainer:
         self.model, self.graph, self.scores = model, model.prepare(graph), scores
         self._given = graph
         links, self.tests = effort or Effort()
-        # Each relation adds causes to test, and makes every test dearer.
-        excess = max(1, len(self.graph.relations) / _MANY_RELATIONS) ** 2
+        # Relations multiply the causes to test, the passes in each test, and the columns that a model derives.
+        excess = max(1, len(self.graph.relations) / _MANY_RELATIONS) ** 3
         excess *= max(1, self.graph.num_features / _MANY_FEATURES)
         self.links = min(links, max(_LEAST_LINKS, int(links / excess)))
         self.typical, self.spread = typical_values(
