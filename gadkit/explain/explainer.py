@@ -13,6 +13,7 @@ from gadkit.explain.search import single_effects
 from gadkit.explain.subgraph import Removal, Subgraph
 from gadkit.explain.values import as_number, feature_name, readable, typical_values
 from gadkit.graph import Graph
+from gadkit.torch_state import default_modes
 
 if TYPE_CHECKING:
     from gadkit.training.base import Detector
@@ -52,6 +53,7 @@ class DerivedColumns(NamedTuple):
 class Explainer:
     """Explains nodes of one graph. Passing the model's `scores` for it saves scoring each node."""
 
+    @default_modes()
     def __init__(
         self, model: "Detector", graph: Graph, scores: Tensor | None = None, effort: Effort | None = None
     ) -> None:
@@ -67,6 +69,7 @@ class Explainer:
         )
         self.in_log_odds = model.calibration_ is not None
 
+    @default_modes()
     def explain(self, row: int) -> Explanation:
         node = torch.tensor([row], device=self.graph.device)
         score = self.model.score(self._given, nodes=node)[0] if self.scores is None else self.scores[row].double()

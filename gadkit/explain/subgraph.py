@@ -78,7 +78,7 @@ class Subgraph:
         for number, (name, structures) in enumerate(self._structures.items()):
             own, *sides = (self._repeated(structure, cut[:, number]) for structure in structures)
             relations[name] = Relation(own, (Relation(sides[0]), Relation(sides[1])) if sides else None)
-        y = None if graph.y is None else graph.y.repeat(count)
+        y = None if graph.y is None else graph.y.index_fill(0, self.nodes.new_tensor(self.centre), -1).repeat(count)
         joined = Graph(x.flatten(0, 1), relations, y, feature_names=graph.feature_names, categories=graph.categories)
         return joined, torch.arange(count, device=graph.device) * len(self.nodes) + self.centre
 

@@ -2,14 +2,17 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from gadkit.graph import Graph, SharedKey, Split, fraud_rings
-from gadkit.testing.memory import largest_allocation
+from gadkit.testing.modes import callers_modes, current_modes
+from gadkit.testing.watching import largest_allocation, parameters_read, trainable_tensors, values_handled
 from gadkit.training import Detector, load_detector
+from gadkit.training.metrics import Validation
 
 Maker = Callable[[], Detector]
 
@@ -137,6 +140,93 @@ def memory_growth(make: Maker) -> None:
     _require(large <= 8 * small, f"Four times the nodes took {large / small:.0f} times the memory ({large:,} bytes).")
 
 
+def time_growth(make: Maker) -> None:
+    """Four times the nodes and edges take at most six times the work, which is counted in values and not timed."""
+
+    def work(num_nodes: int) -> int:
+        steps = torch.arange(num_nodes)
+        graph = _graph(num_nodes).with_relations({"ring": torch.stack([steps, steps.roll(1)])}).with_labels(steps % 2)
+        # Many small steps show whether each touches the whole graph.
+        model, split = _with(make(), epochs=1, batch_size=64), Split.stratified(graph.labels, 0.8, 0.1)
+        return values_handled(lambda: model.fit(graph, split).score(graph))
+
+    small, large = work(1500), work(6000)
+    _require(
+        large <= 6 * small,
+        f"Four times the nodes took {large / max(small, 1):.1f} times the work. Does each batch touch the whole graph?",
+    )
+
+
+def score_direction(make: Maker) -> None:
+    """Anomalies that stand out plainly do not get the lower scores."""
+    nodes, random = torch.arange(300), torch.Generator().manual_seed(0)
+    anomalous = nodes % 20 == 0
+
+    def planted() -> Graph:
+        """With large values and many links."""
+        x, sources = torch.randn(len(nodes), 8, generator=random), torch.cat([nodes, nodes[anomalous].repeat(6)])
+        links = torch.stack([sources, torch.randint(len(nodes), sources.shape, generator=random)])
+        return Graph(x + (2 + 8 * x.abs()) * anomalous[:, None], {"links": links}, anomalous)
+
+    # Validation would keep the least trained epoch of a model that learns the wrong way round.
+    model = _with(make(), epochs=20).fit(planted(), Split.stratified(anomalous, 0.6, 0))
+    # On new anomalies, since an autoencoder may know those of training by heart.
+    auroc = Validation(nodes, anomalous.long()).measure(model.score(planted()), "auroc")
+    _require(auroc > 0.4, f"Plain anomalies get the lower scores (AUROC {auroc:.2f}). Higher must be more anomalous.")
+
+
+def registered_parameters(make: Maker) -> None:
+    """Every parameter is registered with its module, so that it is trained, moved and saved."""
+    graph = _graph()
+    model, held = make().fit(graph), set()
+    for tensor, module, attribute in trainable_tensors(model):
+        held.add(tensor)
+        _require(
+            module is None or tensor in set(module.parameters()),
+            f"{type(module).__name__}.{attribute} is not registered, so it is neither trained nor saved. "
+            "Use nn.Parameter, nn.ModuleList or nn.ParameterList.",
+        )
+    unheld = parameters_read(lambda: model.score(graph)) - held
+    _require(not unheld, "Scoring reads parameters that the model does not hold. Make layers in build, not in forward.")
+
+
+def callers_state(make: Maker) -> None:
+    """No mode or default that the caller has set in torch changes a score, and the caller keeps them all."""
+    graph, model = _graph(), make()
+    expected, modes = model.fit(graph).score(graph), callers_modes(model.device)
+
+    def require_same_under(*names: str) -> None:
+        fresh = _graph()
+        with ExitStack() as stack:
+            for name in names:
+                stack.enter_context(modes[name]())
+            before = current_modes(model.device)
+            scores = make().fit(fresh).score(fresh)
+            _require(before == current_modes(model.device), "A mode of the caller's was changed, and not put back.")
+        _require_same(expected, scores, f"Working under {' and '.join(names)}")
+
+    try:
+        require_same_under(*modes)
+    except Exception:
+        # One at a time, to name the mode that is to blame.
+        for name in modes:
+            require_same_under(name)
+        raise
+
+
+def neutral_gaps(make: Maker) -> None:
+    """A missing value in a column that had none in training scores as the training median does."""
+    graph, random = _graph(), torch.Generator().manual_seed(0)
+    # The middle values tie, so every sample of the rows has one median. Anomalies lie below it, and so does 0.
+    usual = torch.arange(graph.num_features) + 10.0
+    noise = torch.randn(graph.x.shape, generator=random) - 2 * graph.labels[:, None]
+    x = usual + noise.where(noise.abs() > 1, 0)
+    model, gaps = make().fit(graph.with_features(x)), torch.rand(x.shape, generator=random) < 0.2
+    filled, blank = (model.score(graph.with_features(x.where(~gaps, value))) for value in (usual, torch.nan))
+    worst = float((filled - blank).abs().max())
+    _require(worst <= 1e-3 * float(filled.std()), f"New missing values score unlike the median, by up to {worst:.3g}.")
+
+
 CHECKS: dict[str, Callable[[Maker], None]] = {
     check.__name__: check
     for check in (
@@ -151,6 +241,9 @@ CHECKS: dict[str, Callable[[Maker], None]] = {
         awkward_features,
         edge_spelling,
         memory_growth,
+        score_direction,
+        registered_parameters,
+        callers_state,
     )
 }
 
@@ -158,6 +251,11 @@ CHECKS: dict[str, Callable[[Maker], None]] = {
 def _graph(num_nodes: int = 300, seed: int = 0) -> Graph:
     """With a directed, a plain and a shared-key relation."""
     return fraud_rings(num_nodes, fraud_share=0.2, seed=seed)
+
+
+def _with(model: Detector, **settings: int) -> Detector:
+    """With those of the settings that it has."""
+    return model.copy(**{name: value for name, value in settings.items() if name in model.all_settings()})
 
 
 def _tensors(graph: Graph) -> dict[str, Tensor]:

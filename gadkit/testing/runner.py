@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from gadkit.errors import unknown_name
-from gadkit.hooks import registry
-from gadkit.testing.checks import CHECKS, CheckFailed, Maker
+from gadkit.hooks import Part, registry
+from gadkit.testing.checks import CHECKS, CheckFailed, Maker, shapes
 from gadkit.training import detector
 from gadkit.training.dry_run import gives_score
-
-_HOST = "gcn"
 
 
 def maker_for(name: str, **settings: Any) -> Maker:
@@ -19,21 +17,30 @@ def maker_for(name: str, **settings: Any) -> Maker:
         known = {entry.name for entry in registry().entries()}
         raise unknown_name("detector or part", name, known, registry().remedy)
     if "detector" not in kinds:
-        auxiliary = kinds[0] == "loss" and not gives_score(registry().get("loss", name))
-        name, settings = _HOST, {"extra_losses" if auxiliary else kinds[0]: {"name": name, **settings}}
+        name, settings = _host(kinds[0], {"name": name, **settings})
     settings = {"progress": False, **registry().get("detector", name).brief, **settings}
     detector(name, **settings)  # a wrong setting is the caller's error, and no failed check
     return lambda: detector(name, **settings)
 
 
+def _host(kind: str, choice: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    part = registry().get(kind, choice["name"])
+    if kind == "loss" and not gives_score(part):
+        return "gcn", {"extra_losses": choice}
+    # A second layer would run the filter at another width than the one that it was built for.
+    return "gcn", {kind: choice} | ({"layers": 1} if kind == "filter" and part.build is not Part.build else {})
+
+
 def run_checks(name: str, **settings: Any) -> Iterator[tuple[str, Exception | None]]:
-    """Each check's name, with what it raised, if anything."""
+    """Each check's name, with what it raised, if anything. A detector that cannot run at all gets only the first."""
     make = maker_for(name, **settings)
     for title, check in CHECKS.items():
         try:
             check(make)
         except Exception as error:
             yield title, error
+            if check is shapes and not isinstance(error, CheckFailed):
+                return
         else:
             yield title, None
 

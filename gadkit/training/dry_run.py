@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from gadkit.errors import GadkitError, InputError, unknown_name
 from gadkit.graph import Graph, Relation
@@ -50,11 +51,16 @@ def _misplaced(slot: str, parts: Mapping[str, Part], order: Sequence[str]) -> st
         return f"cannot serve this detector, whose {whole[0]} reads the whole graph." if whole else None
     if slot != "sampler" and slot not in order:
         return "is missing from the recipe's order, so it would never run."
-    if not isinstance(part, Sampler) or part.chooses == "neighbours":
-        return None
-    if part.chooses != "targets" or type(part).run is not Part.run:
-        return 'must set chooses = "neighbours" for its `run` to be called.'
-    return "chooses targets, so it belongs in the slot 'sampler'." if slot in order else None
+    if isinstance(part, Sampler) and part.chooses != "neighbours":
+        if part.chooses != "targets":
+            return (
+                f"sets chooses = {part.chooses!r}. Remove that line; the methods that it defines say what it chooses."
+            )
+        if type(part).run is not Sampler.run:
+            return "defines both `batches` and `run`, but a sampler chooses either targets or neighbours. Split it."
+        if slot in order:
+            return "chooses targets, so it belongs in the slot 'sampler'."
+    return None
 
 
 class _WatchedState(State):
@@ -92,31 +98,45 @@ def dry_run(
     sample = sample.with_relations(watched)
     state, num_fixed = _WatchedState.of(sample, schema.category_counts, seed), 0
     parts["sampler"].build(state)
+    built_for: dict[str, int] = {}
     for at, slot in enumerate(order):
-        part = parts[slot]
+        part, width = parts[slot], _width(state)
         try:
             with torch.no_grad():
-                if slot not in order[:at]:
+                if slot not in built_for:
+                    built_for[slot] = width
                     part.build(state)
-                fixed = num_fixed == at and part.fixed and not _draws_in_training(part, state)
+                fixed = num_fixed == at and part.fixed and not _varies(part, state)
                 state.labels_were_read = False
                 part.eval().run(state)
                 _check_outputs(part, state, scores=slot == "loss")
         except Exception as error:
+            problem = "does not fit the parts before it, or is faulty."
+            if built_for[slot] != width:
+                problem = (
+                    f"was built for one width, but this detector runs it at two widths, {built_for[slot]} and {width}. "
+                    "Set layers=1, or use a detector that runs it at one width, such as bwgnn."
+                )
             cause = error if isinstance(error, GadkitError) else f"{type(error).__name__}: {error}"
-            raise InputError(
-                f"{recipe.describe(slot)} does not fit the parts before it, or is faulty. {cause}"
-            ) from error
+            raise InputError(f"{recipe.describe(slot)} {problem} {cause}") from error
         if fixed:
             num_fixed, state.base_relations = at + 1, state.relations
     return num_fixed, any(relation.sides_were_read for relation in watched.values())
 
 
-def _draws_in_training(part: Part, state: State) -> bool:
+def _width(state: State) -> int:
+    return state["h"].shape[1:].numel()
+
+
+def _varies(part: Part, state: State) -> bool:
     """Dropout, for one, must run in every step, though it has no parameters."""
-    before = torch.get_rng_state()
-    part.train().run(state.for_targets(state.targets))
-    return not torch.equal(before, torch.get_rng_state())
+    before, results = torch.get_rng_state(), []
+    for training in (True, False):
+        results.append(trial := state.for_targets(state.targets))
+        part.train(training).run(trial)
+    pairs = ([each[name] for each in results] for name in part.writes if name in trial)
+    differs = any(isinstance(one, Tensor) and not one.isclose(other, equal_nan=True).all() for one, other in pairs)
+    return differs or not torch.equal(before, torch.get_rng_state())
 
 
 def _check_outputs(part: Part, state: _WatchedState, scores: bool) -> None:

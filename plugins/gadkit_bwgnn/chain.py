@@ -7,7 +7,6 @@ from gadkit.hooks import Encoder, Sampler, State
 class OneRelation(Sampler):
     """Shows nodes their neighbours in the named relation only."""
 
-    chooses = "neighbours"
     extra_hops = 0
 
     def __init__(self, relation: str) -> None:

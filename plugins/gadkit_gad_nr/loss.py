@@ -52,7 +52,7 @@ class NeighbourhoodReconstruction(Loss):
         return torch.stack([state.at_targets(name) for name in self.reads], 1)
 
     def forward(self, state: State) -> Tensor:
-        return self.errors(state).mean(0) @ self.units.new_tensor(self.weights)
+        return torch.stack([*map(torch.mul, self.errors(state).mean(0), self.weights)]).sum()
 
     def end_epoch(self, epoch: int) -> None:
         if self.schedule_every and (epoch + 1) % self.schedule_every == 0:

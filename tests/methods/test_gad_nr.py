@@ -13,7 +13,7 @@ from torch.distributions import MultivariateNormal, kl_divergence
 import gadkit
 from gadkit import ops
 from gadkit.graph import fraud_rings
-from gadkit.testing.memory import largest_allocation
+from gadkit.testing.watching import largest_allocation
 
 GRAPH = fraud_rings(120, fraud_share=0.25)
 

@@ -4,8 +4,11 @@ import itertools
 
 import pytest
 import torch
+from torch import nn
 
 import gadkit
+from gadkit import ops
+from gadkit.hooks import Encoder, Filter, Loss
 from gadkit.testing import CHECKS, CheckFailed, check_plugin, maker_for
 from gadkit.training import Detector
 
@@ -100,6 +103,81 @@ class Quadratic(Sound):
         return (graph.x @ graph.x.T).mean(1)[nodes]
 
 
+class Backwards(Loss):
+    def forward(self, state):
+        return nn.functional.cross_entropy(state["logits"], state.target_labels)
+
+    def score(self, state):
+        return state["logits"][:, 0] - state["logits"][:, 1]
+
+
+class RanksTheUsualFirst(Sound):
+    supervised = False
+
+    def raw_scores(self, graph, nodes):
+        return -super().raw_scores(graph, nodes)
+
+
+class LayersInAList(Encoder):
+    def build(self, state):
+        self.layers = [nn.Linear(state["h"][0].numel(), 16)]
+
+    def forward(self, h):
+        return self.layers[0](h.flatten(1))
+
+
+class BareTensor(Encoder):
+    def build(self, state):
+        self.weights = {"gain": torch.ones(1, requires_grad=True)}
+
+    def forward(self, h):
+        return h.flatten(1) * self.weights["gain"]
+
+
+class LayerInForward(Encoder):
+    def forward(self, h):
+        return nn.Linear(h[0].numel(), 16)(h.flatten(1))
+
+
+class MakesATensorEarly(Sound):
+    supervised = False
+
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.third = float(torch.ones((), device="cpu") / 3)
+
+    def raw_scores(self, graph, nodes):
+        return super().raw_scores(graph, nodes).double() * self.third
+
+
+class TurnsGradientsOn(Sound):
+    def fit(self, graph):
+        torch.set_grad_enabled(True)
+        return super().fit(graph)
+
+
+class FillsGapsWithZero(Sound):
+    def raw_scores(self, graph, nodes):
+        return (graph.x[nodes, 0].nan_to_num(0) - self.centre).abs()
+
+
+class WholeGraphPerBatch(Sound):
+    def learn(self, graph, validation, rounds):
+        for batch in (graph.labels >= 0).nonzero()[:, 0].split(256):
+            ops.neighbour_mean(next(iter(graph.relations.values())), graph.x)[batch]
+        return super().learn(graph, validation, rounds)
+
+
+class Mixing(Filter):
+    """Sound, though its weights fit one width only."""
+
+    def build(self, state):
+        self.linear = nn.Linear(state["h"].shape[-1], state["h"].shape[-1])
+
+    def forward(self, relation, h):
+        return h + self.linear(ops.neighbour_mean(relation, h))
+
+
 FAULTS = [
     ("shapes", Constant, "same score"),
     ("determinism", Unseeded, "same seed"),
@@ -113,11 +191,21 @@ FAULTS = [
     ("awkward_features", ChokesOnGaps, "not finite"),
     ("edge_spelling", FirstRelationOnly, "edges differently"),
     ("memory_growth", Quadratic, "times the memory"),
+    ("score_direction", Backwards, "lower scores"),
+    ("score_direction", RanksTheUsualFirst, "lower scores"),
+    ("registered_parameters", LayersInAList, "LayersInAList.layers is not registered"),
+    ("registered_parameters", BareTensor, "BareTensor.weights is not registered"),
+    ("registered_parameters", LayerInForward, "Make layers in build"),
+    ("callers_state", MakesATensorEarly, "under a default dtype of float64 changed"),
+    ("callers_state", TurnsGradientsOn, "not put back"),
+    ("neutral_gaps", FillsGapsWithZero, "unlike the median"),
+    ("time_growth", WholeGraphPerBatch, "times the work"),
+    ("time_growth", Quadratic, "times the work"),
 ]
 
 
 def test_every_check_has_a_fault():
-    assert {check for check, _, _ in FAULTS} == set(CHECKS)
+    assert {check for check, _, _ in FAULTS} == set(CHECKS) | {"neutral_gaps", "time_growth"}
 
 
 def test_a_sound_detector_passes(scratch_registry):
@@ -129,13 +217,25 @@ def test_a_sound_detector_passes(scratch_registry):
 def test_a_fault_is_caught(scratch_registry, check, faulty, cause):
     gadkit.register("faulty", faulty)
     with pytest.raises(Exception, match=cause):
-        CHECKS[check](maker_for("faulty"))
+        getattr(gadkit.testing.checks, check)(maker_for("faulty"))
 
 
 def test_check_plugin_lists_the_failures(scratch_registry):
     gadkit.register("faulty", Forgetful)
-    with pytest.raises(CheckFailed, match=r"fails 1 of 11 checks:\n  save_and_load"):
+    with pytest.raises(CheckFailed, match=rf"fails 1 of {len(CHECKS)} checks:\n  save_and_load"):
         check_plugin("faulty")
+
+
+def test_a_filter_with_weights_passes_and_is_told_why_it_cannot_run_twice(scratch_registry):
+    gadkit.register("mixing", Mixing)
+    check_plugin("mixing")
+    with pytest.raises(gadkit.InputError, match=r"runs it at two widths, 8 and 32.*layers=1"):
+        gadkit.detector("gcn", filter="mixing").fit(gadkit.graph.fraud_rings(100))
+
+
+def test_a_plugin_that_cannot_run_fails_once(scratch_registry):
+    gadkit.register("faulty", type("Faulty", (Encoder,), {"forward": lambda self, h: h @ h}))
+    assert [title for title, _ in gadkit.testing.run_checks("faulty")] == ["shapes"]
 
 
 def test_a_part_is_checked_inside_a_plain_recipe():

@@ -43,12 +43,26 @@ def test_columns_align_by_name(name):
 
 
 @every_detector
-def test_weights_and_relations_have_an_effect(name):
+def test_relations_have_an_effect(name):
     graph = fraud_rings(200, fraud_share=0.2)
-    index = graph.relations["refers"].edge_index
-    weighted = graph.with_relations({"refers": gadkit.Edges(index, torch.rand(index.shape[1]) + 1, directed=True)})
-    model = maker_for(name)().fit(weighted)
-    assert torch.equal(model.score(weighted), model.score(graph.with_relations({}))) == (model.hops == 0)
+    model = maker_for(name)().fit(graph)
+    assert torch.equal(model.score(graph), model.score(graph.with_relations({}))) == (model.hops == 0)
+
+
+@every_detector
+def test_weights_have_an_effect(name):
+    """The same edges and degrees under two sets of weights, so a detector must read which neighbour weighs more."""
+    nodes, random = torch.arange(200), torch.Generator().manual_seed(0)
+    ring, graph = torch.stack([nodes, nodes.roll(1)]), fraud_rings(200, fraud_share=0.2)
+    x = torch.randn(200, 8, generator=random) + 2 * graph.y.roll(1)[:, None]
+    first, second = (
+        graph.with_features(x).with_relations({"ring": gadkit.Edges(ring, 1.0 + 8 * (nodes % 2 == heavy))})
+        for heavy in (0, 1)
+    )
+    model = maker_for(name)().fit(first)
+    # GAGA's groups are sets of nodes.
+    ignores_weights = model.hops == 0 or name == "gaga"
+    assert torch.allclose(model.score(first), model.score(second), rtol=1e-6, atol=0) == ignores_weights
 
 
 @every_detector
