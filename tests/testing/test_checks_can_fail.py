@@ -139,15 +139,9 @@ class LayerInForward(Encoder):
         return nn.Linear(h[0].numel(), 16)(h.flatten(1))
 
 
-class MakesATensorEarly(Sound):
-    supervised = False
-
-    def __init__(self, *arguments, **settings):
-        super().__init__(*arguments, **settings)
-        self.third = float(torch.ones((), device="cpu") / 3)
-
-    def raw_scores(self, graph, nodes):
-        return super().raw_scores(graph, nodes).double() * self.third
+class ComputesOutsideTheBaseClass(Sound):
+    def score(self, graph, **options):
+        return super().score(graph, **options) * float(torch.ones((), device="cpu") / 3)
 
 
 class TurnsGradientsOn(Sound):
@@ -196,7 +190,7 @@ FAULTS = [
     ("registered_parameters", LayersInAList, "LayersInAList.layers is not registered"),
     ("registered_parameters", BareTensor, "BareTensor.weights is not registered"),
     ("registered_parameters", LayerInForward, "Make layers in build"),
-    ("callers_state", MakesATensorEarly, "under a default dtype of float64 changed"),
+    ("callers_state", ComputesOutsideTheBaseClass, "under a default dtype of float64 changed"),
     ("callers_state", TurnsGradientsOn, "not put back"),
     ("neutral_gaps", FillsGapsWithZero, "unlike the median"),
     ("time_growth", WholeGraphPerBatch, "times the work"),
