@@ -19,9 +19,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(GADKIT_X86 ON)
 endif()
 if(GADKIT_CUDA)
-  # sm_80 code also runs on sm_86 and sm_89; newer cards compile the PTX of sm_90. CUDAARCHS overrides this.
   if(NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+    set(CMAKE_CUDA_ARCHITECTURES 75)
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
@@ -63,6 +62,19 @@ add_backend(cuda_on_host cuda cpp -O1)
 if(GADKIT_CUDA)
   add_backend(cuda cuda cu -Werror cross-execution-space-call)
   target_sources(cuda PRIVATE csrc/cuda/device.cu)
+  if(NOT DEFINED ENV{CUDAARCHS})
+    # The kernels use nothing newer than sm_75, so its PTX serves every card, which halves nvcc's work. sm_80 code also
+    # runs on sm_86 and sm_89. Newer cards compile the PTX, unless their driver is older than nvcc: CUDA 13 runs on
+    # driver 580, which reads only 13.0's.
+    set(cards 80 90)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.1)
+      list(APPEND cards 100 120)
+    endif()
+    foreach(card ${cards})
+      target_compile_options(cuda PRIVATE --generate-code=arch=compute_75,code=sm_${card})
+      list(APPEND CMAKE_CUDA_ARCHITECTURES ${card}-real)  # for build.h
+    endforeach()
+  endif()
 endif()
 
 configure_file(csrc/build.h.in build.h)

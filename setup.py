@@ -14,8 +14,8 @@ from setuptools.command.build_ext import build_ext
 if sys.platform in ("win32", "cygwin"):
     sys.exit("gadkit does not run on Windows itself. Install it under WSL 2: https://learn.microsoft.com/windows/wsl/")
 
-# The first release that takes both glibc 2.42 and GCC 16. All five are pinned: nvcc's own requirements are not, and
-# mixed releases fail in ptxas.
+# 13.4 is the first release to take both glibc 2.42 and GCC 16. All five are pinned: nvcc's own requirements are not,
+# and mixed releases fail in ptxas.
 NVCC_PACKAGES = [
     "nvidia-cuda-nvcc==13.4.92",
     "nvidia-nvvm==13.4.92",

@@ -29,7 +29,7 @@ expect() {
 
 echo "With a broken nvcc, the pinned one builds the CUDA kernels."
 expect '*Successfully installed*' "$(install)"
-expect "$(sed -n 's/.*nvidia-cuda-nvcc==\([0-9.]*\).*/\1/p' tree/setup.py) 75-real;80-real;90 " "$(built)"
+expect "$(sed -n 's/.*nvidia-cuda-nvcc==\([0-9.]*\).*/\1/p' tree/setup.py) 75;80-real;90-real;100-real;120-real " "$(built)"
 
 echo "If that cannot be had either, the build is for the CPU and says why."
 expect '*Successfully installed*' "$(PIP_CONSTRAINT=$work/unavailable.txt install)"

@@ -1,3 +1,6 @@
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +14,23 @@ _QUICK_SHARE = 0.04
 _QUICK_WIDTH = 32
 
 
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """A time limit then keeps the finished cells, as Ctrl-C does."""
+
+    def interrupt(*_: object) -> None:
+        # `timeout` sends the signal twice, and the second must not stop the writing.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@_interrupted_by_sigterm()
 def bench(
     data: Annotated[
         str | None,

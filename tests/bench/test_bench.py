@@ -1,6 +1,7 @@
 """The benchmarks' machinery. No test here depends on how long anything takes."""
 
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -56,6 +57,26 @@ def test_an_interrupted_run_keeps_its_cells_and_says_so():
 
     results = run([Case("op", forms)], {"tiny": lambda: synthetic_edges("dgraph", 1e-5)}, torch.device("cpu"))
     assert not results.complete and {timing.width for timing in results.timings} == {16}
+
+
+def test_the_command_writes_its_finished_cells_on_sigterm(tmp_path, monkeypatch):
+    def forms(relation, x):
+        if x.shape[1] == 64:
+            signal.raise_signal(signal.SIGTERM)
+        return {"gadkit": lambda v: v * 1, "torch": lambda v: v * 1}
+
+    def signalled_again(results):
+        signal.raise_signal(signal.SIGTERM)
+        return plot(results)
+
+    plot, before = Results.plot, signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(Results, "plot", signalled_again)
+    monkeypatch.setitem(CASES, "op", Case("op", forms, own_graph=PATH.relation))
+    result = CliRunner().invoke(app, ["bench", "--op", "op", "--device", "cpu", "--out", str(tmp_path)])
+    written = json.loads((tmp_path / "bench.json").read_text())
+    assert not written["complete"] and {timing["width"] for timing in written["timings"]} == {16}
+    assert result.exit_code != 0 and "only the cells that were finished" in result.output
+    assert signal.getsignal(signal.SIGTERM) == before
 
 
 def test_the_command_on_a_users_graph(tmp_path):
