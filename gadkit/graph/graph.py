@@ -41,6 +41,8 @@ class Graph:
     y: Tensor | None
     feature_names: tuple[str, ...] | None
     splits: tuple[Split, ...]
+    # (N,) bool on the CPU: the nodes that only edges name, beside those of a node table. None if there are none.
+    context: Tensor | None
     _ids: np.ndarray | StoredIds | None
     _relations: dict[str, Relation]
     _categories: dict[str, tuple[str, ...]]
@@ -72,6 +74,7 @@ class Graph:
             _ids=None if ids is None else _checked_ids(ids, num_nodes),
             feature_names=names,
             splits=tuple(splits),
+            context=None,
             _relations={name: build_relation(name, links, num_nodes).to(device) for name, links in relations.items()},
             _categories=_checked_categories(categories or {}, features, names or ()),
             _origin=dict(origin or {}),
@@ -87,10 +90,11 @@ class Graph:
         categories: dict[str, tuple[str, ...]],
         splits: tuple[Split, ...],
         origin: dict[str, Any],
+        context: Tensor | None,
     ) -> "Graph":
         """For readers that have checked their arrays, which may lie in files. Nothing is copied."""
         named = {"_ids": ids, "feature_names": feature_names, "_categories": categories, "_origin": origin}
-        return object.__new__(Graph)._replace(x=x, _relations=relations, y=y, splits=splits, **named)
+        return object.__new__(Graph)._replace(x=x, _relations=relations, y=y, splits=splits, context=context, **named)
 
     @staticmethod
     def from_tables(nodes: Any = None, edges: Any = None, **options: Any) -> "Graph":
@@ -177,14 +181,14 @@ class Graph:
         """The rows of the given ids. It takes one pass over all ids."""
         wanted = dict.fromkeys(map(str, node_ids), -1)
         for run in spans(self.num_nodes, ID_BYTES):
-            ids = self.ids_of(torch.arange(run.start, run.stop)).tolist()
+            ids = self.ids_of(torch.arange(run.start, run.stop, device="cpu")).tolist()
             if found := wanted.keys() & ids:
                 row_of = dict(zip(ids, range(run.start, run.stop), strict=True))
                 wanted |= {name: row_of[name] for name in found}
         for name in (name for name, row in wanted.items() if row < 0):
-            example = self.ids_of(torch.tensor([0]))[0]
+            example = self.ids_of(torch.tensor([0], device="cpu"))[0]
             raise InputError(f"No node has the id {name!r}. This graph's ids look like {example!r}.")
-        return torch.tensor([wanted[str(name)] for name in node_ids], dtype=torch.int64)
+        return torch.tensor([wanted[str(name)] for name in node_ids], dtype=torch.int64, device="cpu")
 
     def with_features(
         self, x: ArrayLike, names: Sequence[str] | None = None, categories: Mapping[str, Sequence[str]] | None = None
@@ -215,11 +219,12 @@ class Graph:
         return self._replace(_relations=built)
 
     def subgraph(self, nodes: Tensor) -> "Graph":
-        """The graph induced by distinct rows, renumbered in the order given. Nodes keep their ids."""
+        """The graph induced by distinct rows, renumbered in the order given. Nodes keep their ids and splits."""
         nodes = nodes.to(self.device)
         nodes = nodes.nonzero()[:, 0] if nodes.dtype == torch.bool else nodes
         relations = {name: relation.subgraph(nodes) for name, relation in self.relations.items()}
-        return self.at_rows(nodes, relations)._replace(_ids=self.ids_of(nodes))
+        splits = tuple(Split(*(torch.isin(nodes.cpu(), part) for part in each.parts.values())) for each in self.splits)
+        return self.at_rows(nodes, relations)._replace(_ids=self.ids_of(nodes), splits=splits)
 
     def at_rows(self, nodes: Tensor | slice, relations: dict[str, Relation]) -> "Graph":
         """These rows' features and labels, without ids, under relations that are built for them."""
@@ -227,8 +232,8 @@ class Graph:
         def rows(values: Tensor) -> Tensor:
             return values[nodes] if isinstance(nodes, slice) else take(values, nodes)
 
-        y = None if self.y is None else rows(self.y)
-        return self._replace(x=rows(self.x), y=y, _ids=None, splits=(), _relations=relations)
+        y, context = (None if values is None else rows(values) for values in (self.y, self.context))
+        return self._replace(x=rows(self.x), y=y, context=context, _ids=None, splits=(), _relations=relations)
 
     def to(self, device: torch.device | str) -> "Graph":
         return self._replace(

@@ -17,24 +17,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gadkit.graph.checked import Blocks, Checked, Checksums, unchecked
+
 # About this much of a file is resident at a time.
 WINDOW_BYTES = 16 << 20
 # Touching one byte can make the kernel map this many.
 _LARGEST_PAGE = 2 << 20
 _SEGMENT_BYTES = 256 << 20
 
-# Each mapping's address and, if it is known, the digest of its array.
-_mappings: WeakKeyDictionary[mmap.mmap, tuple[int, str | None]] = WeakKeyDictionary()
+# Each mapping's address.
+_mappings: WeakKeyDictionary[mmap.mmap, int] = WeakKeyDictionary()
 
 
-def map_array(path: Path, dtype: np.dtype, shape: tuple[int, ...], digest: str | None = None) -> Tensor:
-    """A file of bare values. One that is larger than a window is mapped read-only, and a smaller one is read."""
+def map_array(checksums: Checksums, dtype: np.dtype, shape: tuple[int, ...]) -> Tensor:
+    """A file of bare values. One up to a window's size is read and checked; a larger one is mapped read-only."""
     if math.prod(shape) * dtype.itemsize <= WINDOW_BYTES:
-        return torch.from_numpy(np.fromfile(path, dtype).reshape(shape))
-    with path.open("rb") as file:
-        memory = _registered(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), digest)
+        array = torch.from_numpy(np.fromfile(checksums.path, dtype).reshape(shape))
+        if digest_of(array) != checksums.sha256:
+            raise checksums.damage()
+        return array
+    with checksums.path.open("rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return torch.from_numpy(memory.view(dtype).reshape(shape))
+        array = torch.from_numpy(_registered(mapping).view(dtype).reshape(shape))
+    return Checked.of(array, Blocks(mapping, checksums))
 
 
 def is_mapped(array: Tensor) -> bool:
@@ -61,10 +67,13 @@ def blocks(array: Tensor) -> Iterator[Tensor]:
 
 
 def take(array: Tensor, rows: Tensor) -> Tensor:
-    """`array[rows]`"""
-    mapping = _mapping_of(array)
+    """`array[rows]`, on the array's device wherever the rows are."""
+    mapping, rows = _mapping_of(array), rows.to(array.device)
     if mapping is None:
         return array.index_select(0, rows)
+    if isinstance(array, Checked):
+        array.blocks.check(unchecked(array), rows)
+        array = unchecked(array)
     rows, order = (rows.long(), None) if bool((rows[1:] >= rows[:-1]).all()) else rows.long().sort()
     pages = rows * (array.stride(0) * array.element_size()) // _LARGEST_PAGE
     starts = pages.unique_consecutive(return_counts=True)[1].cumsum(0)
@@ -80,15 +89,14 @@ def columns_of(array: Tensor, columns: Tensor | list[int]) -> Tensor:
     """`array[:, columns]`"""
     out = array.new_empty(len(array), len(columns))
     for span in spans(len(array), array.shape[1] * array.element_size()):
-        out[span] = array[span, columns]
+        out[span] = array[span][:, columns]
     return out
 
 
 def digest_of(array: Tensor) -> str:
     """Of the values' bytes."""
-    mapping = _mapping_of(array)
-    if mapping is not None and len(mapping) == array.nbytes and (known := _mappings[mapping][1]):
-        return known
+    if isinstance(array, Checked) and len(array.blocks.mapping) == array.nbytes:
+        return array.blocks.checksums.sha256
     digest = hashlib.sha256()
     for block in blocks(array):
         digest.update(block.cpu().contiguous().numpy().data)
@@ -102,14 +110,14 @@ def spilled(parts: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
             file.write(part.to(dtype).contiguous().numpy().data)
         file.flush()
         if not file.tell():
-            return torch.empty(0, dtype=dtype)
+            return torch.empty(0, dtype=dtype, device="cpu")
         return torch.from_numpy(_registered(mmap.mmap(file.fileno(), 0))).view(dtype)
 
 
 def temporary(*shape: int) -> Tensor:
     """A float32 array to fill, in a temporary file. What was touched stays resident until `release`."""
     size = 4 * math.prod(shape)
-    return torch.from_numpy(_nameless(size)).view(torch.float32).view(shape) if size else torch.empty(shape)
+    return torch.from_numpy((_nameless(size) if size else np.empty(0, np.uint8)).view(np.float32).reshape(shape))
 
 
 class Scratch:
@@ -138,14 +146,14 @@ def _nameless(length: int, folder: Path | None = None) -> np.ndarray:
         return _registered(mmap.mmap(file.fileno(), 0))
 
 
-def _registered(mapping: mmap.mmap, digest: str | None = None) -> np.ndarray:
+def _registered(mapping: mmap.mmap) -> np.ndarray:
     memory = np.frombuffer(mapping, np.uint8)
-    _mappings[mapping] = memory.ctypes.data, digest
+    _mappings[mapping] = memory.ctypes.data
     return memory
 
 
 def _mapping_of(array: Tensor) -> mmap.mmap | None:
     if not _mappings or not array.is_cpu:
         return None
-    address = array.data_ptr()
-    return next((each for each, (start, _) in list(_mappings.items()) if 0 <= address - start < len(each)), None)
+    address = unchecked(array).data_ptr()
+    return next((each for each, start in list(_mappings.items()) if 0 <= address - start < len(each)), None)

@@ -12,7 +12,16 @@ from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Edges, Graph, Relation
 from gadkit.graph.arrays import ArrayLike, as_numbers
 from gadkit.io.formats import pyg
-from gadkit.io.formats.fields import UNNAMED_RELATION, relations_by_type
+from gadkit.io.formats.fields import (
+    FEATURES,
+    LABELS,
+    MASKS,
+    UNNAMED_RELATION,
+    find,
+    relations_by_type,
+    stored_splits,
+    warn_of_unused,
+)
 
 MAX_IMPLIED_EDGES = 20_000_000
 
@@ -25,7 +34,8 @@ def from_pyg(data: Any, directed: bool = False) -> Graph:
         graph = pyg.contents(data.to_dict(), directed).graph()
     except InputError as error:
         raise InputError(f"Cannot convert the {type(data).__name__}. {error}") from error
-    return graph.to(getattr(data.node_stores[0].get("x"), "device", "cpu"))
+    placed = find(data.node_stores[0], (*FEATURES, *LABELS, "edge_index", "adj_t"))
+    return graph.to(placed.device if isinstance(placed, Tensor) else "cpu")
 
 
 def to_pyg(graph: Graph, hetero: bool = False) -> Any:
@@ -67,6 +77,8 @@ def from_scipy(
         if np.shape(matrix) != (nodes.num_nodes,) * 2:
             raise InputError(f"The matrix of {name!r} has shape {np.shape(matrix)}, but x has {nodes.num_nodes} rows.")
         sources, targets, values = sp.find(matrix)
+        if not weighted and (values != 1).any():
+            warn_of_unused([f"the values of {name}"], "Give weighted=True to use them.")
         relations[name] = Edges(np.stack([sources, targets]), values if weighted else None, directed)
     return nodes.with_relations(relations)
 
@@ -111,7 +123,14 @@ def from_networkx(
     relation_names, types = np.unique([str(kind) for kind in kinds], return_inverse=True)
     relations = relations_by_type(Edges(index, weights, network.is_directed()), types, relation_names.tolist())
     y = _values(on_nodes, label, "node", -1) if label else None
-    return Graph(x, relations, y, ids=[str(node) for node in nodes], **names)
+    on_any_node = {key for attributes in on_nodes for key in attributes}
+    mask_names = on_any_node & {name for spellings in MASKS for name in spellings if "mask" in name}
+    masks = {name: np.array(_values(on_nodes, name, "node", False)) for name in mask_names}
+    splits = stored_splits(masks, len(nodes))
+    unused = on_any_node - {label, *(masks if splits else ()), *([features] if isinstance(features, str) else features)}
+    unused |= {key for attributes in on_edges for key in attributes} - {relation, weight}
+    warn_of_unused(unused, "Name the attributes to use with features=, label=, relation= and weight=.")
+    return Graph(x, relations, y, ids=[str(node) for node in nodes], splits=splits, **names)
 
 
 def to_networkx(graph: Graph) -> Any:
@@ -123,8 +142,8 @@ def to_networkx(graph: Graph) -> Any:
     network = classes[directed](**_names(graph))
     ids = np.arange(graph.num_nodes) if graph.ids is None else graph.ids
     network.add_nodes_from((node, {"features": row}) for node, row in zip(ids.tolist(), graph.x.tolist(), strict=True))
-    if graph.y is not None:
-        nx.set_node_attributes(network, dict(zip(ids.tolist(), graph.y.tolist(), strict=True)), "label")
+    for name, values in (_masks(graph) | ({} if graph.y is None else {"label": graph.y})).items():
+        nx.set_node_attributes(network, dict(zip(ids.tolist(), values.tolist(), strict=True)), name)
     for name, matrix in to_scipy(graph).items():
         entries = (matrix if directed else sp.triu(matrix)).tocoo()
         ends = ids[entries.row].tolist(), ids[entries.col].tolist()

@@ -7,7 +7,7 @@ from typing import Any
 from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.io.datasets import load
-from gadkit.io.store import draft_of_store, is_store, open_store, write_store
+from gadkit.io.store import draft_of_store, open_store, write_store
 from gadkit.io.tables import Tables, read_tables
 from gadkit.io.tables.table import out_of_core
 
@@ -38,11 +38,8 @@ def prepare(
         if data is None:
             with out_of_core(draft, megabytes):
                 read = read_tables(**tables)
-        elif isinstance(data, Graph):
-            read = Tables.of(data)
         else:
-            # A copy of a damaged store would get digests that vouch for it.
-            read = Tables.of(open_store(data, verify=True) if is_store(data) else load(data))
+            read = Tables.of(data if isinstance(data, Graph) else load(data))
         write_store(read.graph, draft)
     return Tables(open_store(out), read.summary)
 

@@ -31,6 +31,8 @@ class Schema:
     categories: dict[str, list[str]] = field(default_factory=dict)
     # How the training graph was read, so that later tables can be read alike.
     origin: dict[str, Any] = field(default_factory=dict)
+    # Whether nodes that only edges name are suspects too. They are if training had labels for such nodes.
+    ranks_context: bool = True
 
     @classmethod
     def of(cls, graph: Graph) -> "Schema":
@@ -41,7 +43,14 @@ class Schema:
             None if graph.feature_names is None else list(graph.feature_names),
             {name: list(values) for name, values in graph.categories.items()},
             dict(graph.origin),
+            graph.context is not None and bool((graph.labels.cpu()[graph.context] >= 0).any()),
         )
+
+    def ranked(self, graph: Graph) -> Tensor:
+        """(N,) bool on the CPU: the nodes that may be flagged or listed. The others are context, and only scored."""
+        if self.ranks_context or graph.context is None:
+            return torch.ones(graph.num_nodes, dtype=torch.bool, device="cpu")
+        return ~graph.context
 
     @property
     def category_counts(self) -> tuple[int, ...]:

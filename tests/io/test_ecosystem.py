@@ -134,3 +134,33 @@ def test_networkx_attributes_by_name(nx):
     assert dense(graph) == {"edges": [[0, 4, 0], [0, 0, 1], [0, 0, 0]]}
     with pytest.raises(gadkit.InputError, match="Did you mean 'fraud'"):
         io.from_networkx(network, ["age"], label="fraude")
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("form", [torch.Tensor.to_sparse_coo, torch.Tensor.to_sparse_csr, torch.Tensor.clone])
+def test_pyg_data_with_adj_t_and_without_features(pyg, form):
+    matrix = torch.tensor([[0.0, 2, 3, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
+    graph = io.from_pyg(pyg.Data(adj_t=form(matrix.T)), directed=True)
+    assert dense(graph) == {"edges": matrix.tolist()}
+    assert (graph.feature_names, graph.x.tolist()) == (("neighbours",), [[2], [1], [1], [0]])
+    assert io.from_pyg(pyg.Data(edge_index=torch.tensor([[0], [1]]), num_nodes=3)).x.tolist() == [[1], [1], [0]]
+
+
+def test_attributes_that_are_left_out_are_named(pyg, nx):
+    links = {"edge_index": torch.tensor([[0], [1]]), "edge_attr": torch.ones(1, 2)}
+    with pytest.warns(UserWarning, match="leaves out 'edge_attr', 'time'"):
+        io.from_pyg(pyg.Data(x=torch.ones(2, 1), time=torch.ones(1), **links))
+    with pytest.warns(UserWarning, match="leaves out 'pays.edge_attr'"):
+        io.from_pyg(pyg.HeteroData({"user": {"x": torch.ones(2, 1)}, ("user", "pays", "user"): links}))
+    with pytest.warns(UserWarning, match="leaves out 'weight'"):
+        io.from_networkx(io.to_networkx(sample()))
+    with pytest.warns(UserWarning, match="weighted=True"):
+        io.from_scipy(2 * np.eye(2, k=1), np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_splits_go_through_networkx(nx, count):
+    splits = [gadkit.Split([0], [1], [2, 3]), gadkit.Split([3, 1], [2], [0])][:count]
+    again = io.from_networkx(io.to_networkx(gadkit.Graph(torch.ones(4, 1), splits=splits)))
+    for ours, theirs in zip(again.splits, splits, strict=True):
+        assert all(map(torch.equal, ours.parts.values(), theirs.parts.values()))

@@ -236,7 +236,7 @@ def test_errors_in_the_contents_name_the_cause(write):
     assert_refused(write("mat", X=X[:5], A=A), r"shape \(6, 6\)")
     assert_refused(write("npz", edges=INDEX.T + 2), "out of range")
     assert_refused(write("npz", node_labels=Y * 2), "row 1 has 2")
-    assert_refused(write("pt", x=None), "no features")
+    assert_refused(write("mat", A=A, other=X), "no features")
 
 
 def test_injected_anomalies_keep_their_types_apart(write):
@@ -335,3 +335,34 @@ a, b = map(gadkit.load, sys.argv[1:])
 assert a.x.equal(b.x) and a.y.equal(b.y) and a.relations["edges"].edge_index.equal(b.relations["edges"].edge_index)
 """
     subprocess.run([sys.executable, "-c", program, data / "disney.pt.zip", data / "disney_dgl.bin"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arrays", "named"),
+    [
+        ("npz", {"edge_timestamp": np.arange(5), "test_mask": Y == 0}, "'edge_timestamp', 'test_mask'"),
+        ("mat", {"X": X, "A": A, "gnd": Y, "Class": Y}, "'Class'"),
+        ("pt", {"edge_attr": torch.ones(5, 2), "time": torch.arange(5)}, "'edge_attr', 'time'"),
+    ],
+)
+def test_data_that_the_graph_leaves_out_is_named(write, kind, arrays, named):
+    with pytest.warns(UserWarning, match=f"leaves out {named}\\."):
+        assert_is_the_sample(gadkit.load(write(kind, **arrays)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["npz", "mat", "pt"])
+@pytest.mark.parametrize("form", ["{}_mask", "idx_{}"])
+def test_every_format_gives_its_split(write, kind, form):
+    masks = {part: np.arange(6) // 2 == at for at, part in enumerate(("train", "val", "test"))}
+    arrays = {form.format(part): mask if "mask" in form else np.flatnonzero(mask) for part, mask in masks.items()}
+    arrays = {name: torch.tensor(each) for name, each in arrays.items()} if kind == "pt" else arrays
+    graph = gadkit.load(write(kind, **arrays, **({"X": X, "A": A} if kind == "mat" else {})))
+    assert parts(graph) == [[[0, 1], [2, 3], [4, 5]]]
+    assert parts(graph.subgraph(torch.tensor([5, 0, 1]))) == [[[1, 2], [], [0]]]
+
+
+def test_a_mat_is_read_where_scipy_gives_coordinates(write, monkeypatch):
+    path, loadmat = write("mat"), scipy.io.loadmat
+    monkeypatch.setattr(scipy.io, "loadmat", lambda *args, **kwargs: loadmat(*args, **kwargs) | {"Network": A.tocoo()})
+    assert_is_the_sample(gadkit.load(path))

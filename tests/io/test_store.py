@@ -1,8 +1,10 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from gadkit import InputError
 from gadkit.cli import app
 from gadkit.graph import mapped
 from gadkit.hooks import registry
-from gadkit.io.store import writing
+from gadkit.io.store import layout, writing
 from gadkit.io.tables.ages import _latest, _quarters
 from gadkit.io.tables.table import database
 
@@ -26,7 +28,8 @@ pytestmark = [pytest.mark.usefixtures("tiny_windows"), pytest.mark.filterwarning
 
 
 @pytest.fixture
-def store(tmp_path, tiny_windows):
+def store(tmp_path, tiny_windows, monkeypatch):
+    monkeypatch.setattr(layout, "BLOCK_BYTES", 512)
     gadkit.prepare(varied(), out=tmp_path / "store")
     return tmp_path / "store"
 
@@ -148,8 +151,8 @@ gadkit.prepare(gadkit.graph.fraud_rings(300), out={str(store)!r})
     for folder in leftovers:
         with pytest.raises(InputError, match="no store"):
             gadkit.load(folder)
-    assert gadkit.prepare(varied(500), out=store).graph.num_nodes == 500
-    assert names_in(store.parent) == ["store"]
+    assert gadkit.prepare(varied(500), out=store.with_name("other")).graph.num_nodes == 500
+    assert names_in(store.parent) == ["other", "store"]
 
 
 def test_a_store_can_replace_itself_but_nothing_else(store, tmp_path):
@@ -178,13 +181,68 @@ def test_two_at_once_do_not_share_a_draft(tmp_path):
         ("gadkit-store.json", lambda content: content[:50], "damaged"),
         ("gadkit-store.json", lambda content: content.replace(b'"follows",', b""), "damaged"),
         ("gadkit-store.json", lambda content: json.dumps(json.loads(content) | {"origin": None}).encode(), "damaged"),
-        ("gadkit-store.json", lambda content: content.replace(b'version": 1', b'version": 2'), "Upgrade"),
+        ("gadkit-store.json", lambda content: content.replace(b'version": 2', b'version": 3'), "Upgrade"),
+        ("gadkit-store.json", lambda content: content.replace(b'version": 2', b'version": 1'), "damaged"),
+        ("gadkit-store.json", lambda content: content.replace(b'"q"', b'"s"'), "damaged"),
     ],
 )
 def test_damage_is_named(store, name, change, cause):
     (store / name).write_bytes(change((store / name).read_bytes()))
     with pytest.raises(InputError, match=cause):
         gadkit.ops.neighbour_sum(gadkit.load(store).relations["follows"], torch.ones(900, 1))
+
+
+def flip(path, at):
+    content = bytearray(path.read_bytes())
+    content[at] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda graph: graph.x.sum(),
+        lambda graph: np.asarray(graph.x),
+        lambda graph: torch.cat([graph.x[:1], graph.x[440:460, 2].unsqueeze(1).expand(-1, 5)]),
+        lambda graph: graph.x[torch.tensor([450])],
+        lambda graph: graph.x.T.double(),
+        lambda graph: graph.to("cpu").subgraph(torch.tensor([3, 450])),
+        lambda graph: gadkit.ops.neighbour_sum(graph.relations["follows"], graph.x),
+        lambda graph: gadkit.detector("mlp", epochs=1).fit(varied()).score(graph),
+        lambda graph: gadkit.detector("gcn", epochs=1, sampler="neighbours").fit(graph),
+        lambda graph: gadkit.detector("auto", effort="quick").fit(graph),
+    ],
+)
+def test_a_block_is_checked_when_it_is_first_read(store, read):
+    flip(store / "x.bin", 450 * 20)
+    graph = gadkit.load(store)
+    for sound in (graph.x[:400], mapped.take(graph.x, torch.arange(400))):
+        torch.testing.assert_close(sound.clone(), varied().x[:400], equal_nan=True)
+    with pytest.raises(InputError, match=r"x\.bin is damaged"):
+        read(graph)
+
+
+def test_every_array_is_checked(store, tmp_path):
+    for path in store.glob("*.bin"):
+        flip(path, -4)
+        with pytest.raises(InputError, match="damaged"):
+            assert_same_graph(gadkit.load(store), varied())
+        flip(path, -4)
+
+
+def test_a_store_of_format_1_is_checked_as_a_whole(tmp_path):
+    store = Path(shutil.copytree(Path(__file__).with_name("v1") / "store", tmp_path / "store"))
+    assert gadkit.load(store).x[0].clone().isfinite().any()
+    flip(store / "x.bin", -4)
+    graph = gadkit.load(store)
+    with pytest.raises(InputError, match=r"x\.bin is damaged"):
+        graph.x[0].clone()
+
+
+def test_rows_may_lie_on_another_device(store, device):
+    rows = torch.tensor([5, 2], device=device)
+    for x in (gadkit.load(store).x, varied().x):
+        assert torch.equal(mapped.take(x, rows), varied().x[[5, 2]])
 
 
 def test_a_damaged_store_is_not_copied(store, tmp_path):

@@ -84,8 +84,8 @@ def read(path: Path) -> Contents:
         links = stream.items(lambda: _relation(stream))
         node_counts = stream.items(stream.count)
         node_fields = stream.items(stream.named_tensors)
-        # Edge fields are dropped: some data sets keep labels there that give the nodes' labels away.
-        stream.items(stream.named_tensors)
+        # Edge fields are only named: some data sets keep labels there that give the nodes' labels away.
+        edge_fields = {f"edata[{name}]": () for each in stream.items(stream.named_tensors) for name in each}
         node_types, edge_types = stream.items(stream.text), stream.items(stream.text)
         # The table of one offset, between two copies of its size.
         stream.numbers("4Q")
@@ -98,7 +98,7 @@ def read(path: Path) -> Contents:
     if labels is not None and "mark" in fields:
         # GADBench marks the nodes whose labels are known.
         labels = np.where(fields["mark"].ravel(), labels, -1.0)
-    return Contents(fields, dict(zip(names, links, strict=True)), labels)
+    return Contents(fields | edge_fields, dict(zip(names, links, strict=True)), labels, used=("mark",))
 
 
 def _header(stream: _Stream) -> None:

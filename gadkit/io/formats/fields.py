@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,8 +17,11 @@ LABELS = ("y", "label", "labels", "node_labels", "Label", "gnd")
 UNNAMED_RELATION = "edges"
 UNION = "homo"
 MAX_EDGE_TYPES = 256
-_MASKS = (("train_masks", "train_mask"), ("val_masks", "val_mask", "valid_mask"), ("test_masks", "test_mask"))
-NODE_FIELDS = {*FEATURES, *LABELS, *(name for spellings in _MASKS for name in spellings)}
+MASKS = tuple(
+    tuple(form.format(part) for part in parts for form in ("{}_masks", "{}_mask", "{}_idx", "idx_{}", "{}_index"))
+    for parts in (("train",), ("val", "valid"), ("test",))
+)
+NODE_FIELDS = {*FEATURES, *LABELS, *(name for spellings in MASKS for name in spellings)}
 MAX_UNSTORED_VALUES = 2**30
 # Amazon's first users have no labels, yet are stored as normal.
 _AMAZON_RELATIONS = {"net_upu", "net_usu", "net_uvu"}
@@ -28,12 +31,13 @@ _AMAZON_UNLABELLED = 3_305
 
 @dataclass(frozen=True)
 class Contents:
-    """A file's node arrays by their stored names, its links by relation, and its labels as 1, 0 and -1."""
+    """A file's arrays by their stored names, its links by relation, and its labels as 1, 0 and -1."""
 
     fields: Mapping[str, Any]
     relations: Mapping[str, Any]
     labels: np.ndarray | None
     names: Mapping[str, Any] = field(default_factory=dict)  # ids, feature_names and categories, where it has them
+    used: Collection[str] = ()  # the fields that the relations, labels and names were made of
 
     def graph(self) -> Graph:
         x = require(self.fields, FEATURES, "features")
@@ -43,11 +47,27 @@ class Contents:
         labels = self.labels
         if labels is not None and labels.shape == (_AMAZON_NODES,) and set(relations) == _AMAZON_RELATIONS:
             labels = np.where(np.arange(_AMAZON_NODES) < _AMAZON_UNLABELLED, -1.0, labels)
-        return Graph(x, relations, labels, splits=_splits(self.fields, x.shape[0]), **self.names)
+        graph = Graph(x, relations, labels, splits=stored_splits(self.fields, x.shape[0]), **self.names)
+        spellings = FEATURES, LABELS, *(MASKS if find(self.fields, MASKS[0]) is not None else ())
+        used = {*self.used, *(spelling_in(self.fields, each) for each in spellings)}
+        warn_of_unused(name for name, value in self.fields.items() if value is not None and name not in used)
+        return graph
+
+
+def warn_of_unused(names: Iterable[str], remedy: str = "") -> None:
+    if unused := sorted(map(str, names)):
+        remedy = remedy or "To use attributes of edges, such as amounts and times, give the edges to read_tables."
+        shown = ", ".join(map(repr, unused[:20])) + (f" and {len(unused) - 20:,} more" if len(unused) > 20 else "")
+        warnings.warn(f"The graph leaves out {shown}. {remedy}", stacklevel=2)
+
+
+def spelling_in(fields: Mapping[str, Any], spellings: tuple[str, ...]) -> str:
+    """The first that is there; empty if none is."""
+    return next((name for name in spellings if fields.get(name) is not None), "")
 
 
 def find(fields: Mapping[str, Any], spellings: tuple[str, ...]) -> Any:
-    return next((fields[name] for name in spellings if fields.get(name) is not None), None)
+    return fields.get(spelling_in(fields, spellings))
 
 
 def require(fields: Mapping[str, Any], spellings: tuple[str, ...], what: str) -> Any:
@@ -103,8 +123,8 @@ def relations_by_type(edges: Edges, edge_type: Any = None, names: Sequence[str] 
     return relations
 
 
-def _splits(fields: Mapping[str, Any], num_nodes: int) -> list[Split]:
-    train, val, test = (_memberships(find(fields, spellings), num_nodes) for spellings in _MASKS)
+def stored_splits(fields: Mapping[str, Any], num_nodes: int) -> list[Split]:
+    train, val, test = (_memberships(find(fields, spellings), num_nodes) for spellings in MASKS)
     if not train:
         return []
     # Several training sets may share one validation or test set.

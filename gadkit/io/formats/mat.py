@@ -16,6 +16,7 @@ from gadkit.io.formats.fields import (
     Contents,
     require,
     require_room,
+    spelling_in,
     stored_labels,
 )
 from gadkit.io.formats.mat_check import sound_matrices
@@ -27,8 +28,10 @@ def read(path: Path) -> Contents:
     fields = _matrices(path)
     for name, matrix in fields.items():
         if sp.issparse(matrix):
-            # SciPy trusts a file's indices, and its compiled code would follow them out of bounds.
-            matrix.check_format(full_check=True)
+            # SciPy trusts a file's indices, and its compiled code would follow them out of bounds. Some releases give
+            # COO instead, whose constructor has checked them.
+            if matrix.format != "coo":
+                matrix.check_format(full_check=True)
             if name in NODE_FIELDS:
                 require_room(name, matrix.shape)
                 fields[name] = matrix.astype(np.float32)
@@ -36,7 +39,8 @@ def read(path: Path) -> Contents:
     matrices = {name: matrix for name, matrix in fields.items() if name.startswith("net_")}
     matrices = matrices or {UNNAMED_RELATION: require(fields, _ADJACENCY, "adjacency matrix")}
     relations = {name: _index(name, matrix, num_nodes) for name, matrix in matrices.items()}
-    return Contents(fields, relations, stored_labels(fields))
+    used = *matrices, UNION, spelling_in(fields, _ADJACENCY) if UNNAMED_RELATION in matrices else ""
+    return Contents(fields, relations, stored_labels(fields), used=used)
 
 
 def _matrices(path: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from gadkit.errors import InputError
 from gadkit.graph import Edges
-from gadkit.io.formats.fields import Contents, relations_by_type, require, stored_labels
+from gadkit.io.formats.fields import Contents, relations_by_type, require, spelling_in, stored_labels
 
 _EDGES = ("edges", "edge_index")
 _DGRAPH_BACKGROUND = (2, 3)
@@ -24,7 +24,8 @@ def read(path: Path) -> Contents:
     labels = stored_labels(fields)
     if labels is not None and "edge_type" in fields:
         labels = np.where(np.isin(labels, _DGRAPH_BACKGROUND), -1.0, labels)
-    return Contents(fields, relations_by_type(Edges(index), fields.get("edge_type")), labels)
+    relations = relations_by_type(Edges(index), fields.get("edge_type"))
+    return Contents(fields, relations, labels, used=(spelling_in(fields, _EDGES), "edge_type"))
 
 
 def _array(archive: ZipFile, member: ZipInfo) -> np.ndarray:

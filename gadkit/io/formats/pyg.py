@@ -12,14 +12,18 @@ import torch
 from gadkit.errors import InputError
 from gadkit.graph import Edges
 from gadkit.graph.arrays import as_array
+from gadkit.graph.building import build_relation
 from gadkit.io.formats.fields import (
+    FEATURES,
     NODE_FIELDS,
     Contents,
+    find,
     relations_by_type,
     require,
     require_one_node_type,
     require_room,
     stored_labels,
+    warn_of_unused,
 )
 
 _CLASSES = (
@@ -30,6 +34,7 @@ _CLASSES = (
 _INJECTED = (1, 2, 3)
 _GLOBAL = "_global_store"
 _USED = {*NODE_FIELDS, "edge_index", "edge_type", "edge_weight"}
+_LINKS = ("edge_index", "edge_weight", "adj_t")
 _NAMES = ("ids", "feature_names", "categories")
 
 
@@ -47,11 +52,14 @@ def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
         attributes = {**attributes[_GLOBAL], **attributes.get(next(iter(node_types), None), {})}
         relations = {name: _edges(store, directed) for name, store in edge_stores.items()}
         fields = _arrays(attributes)
+        fields |= {f"{name}.{key}": () for name, store in edge_stores.items() for key in store if key not in _LINKS}
+        used = []
     else:
         fields = _arrays(attributes)
         relations = relations_by_type(
             _edges(fields, directed), fields.get("edge_type"), attributes.get("relation_names")
         )
+        used = [*_LINKS, "edge_type", "relation_names"]
     labels = stored_labels(fields)
     # Where most nodes carry such values they are classes, or mean "unknown", and Graph refuses them.
     if labels is not None and np.isin(labels, _INJECTED).mean() < 0.5:
@@ -62,7 +70,28 @@ def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
     names = {name: attributes[name] for name in _NAMES if name in attributes}
     if not isinstance(names.get("categories", {}), Mapping):
         del names["categories"]  # someone else's attribute of that name
-    return Contents(fields, relations, labels, names)
+    if find(fields, FEATURES) is None:
+        fields["x"] = _degrees(relations, _num_nodes(fields, relations))
+        names["feature_names"] = [f"{name}: neighbours" if len(relations) > 1 else "neighbours" for name in relations]
+    return Contents(fields, relations, labels, names, (*used, *names, "num_nodes", "__num_nodes__"))
+
+
+def _num_nodes(fields: Mapping[str, Any], relations: Mapping[str, Edges]) -> int:
+    if (stated := find(fields, ("num_nodes", "__num_nodes__"))) is not None:
+        return int(stated)
+    if (labels := stored_labels(fields)) is not None:
+        return len(labels)
+    if "adj_t" in fields:
+        return int(fields["adj_t"].size(0))
+    return 1 + max((int(edges.index.max(initial=-1)) for edges in relations.values()), default=-1)
+
+
+def _degrees(relations: Mapping[str, Edges], num_nodes: int) -> np.ndarray:
+    """(N, relations) numbers of neighbours: the features of data that has none, as for a bare table of edges."""
+    if not (relations and num_nodes):
+        raise InputError("It has no features and no edges.")
+    require_room("num_nodes", (num_nodes, len(relations)))
+    return np.stack([build_relation(*named, num_nodes).adjacency.counts.numpy() for named in relations.items()], 1)
 
 
 def _arrays(store: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,9 +107,24 @@ def _is_stored_in_full(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and tensor.nbytes <= tensor.untyped_storage().nbytes()
 
 
-def _edges(fields: Mapping[str, np.ndarray], directed: bool) -> Edges:
-    weights = fields.get("edge_weight")
-    return Edges(require(fields, ("edge_index",), "edges"), None if weights is None else weights.ravel(), directed)
+def _edges(fields: Mapping[str, Any], directed: bool) -> Edges:
+    links, weights = require(fields, ("edge_index", "adj_t"), "edges"), fields.get("edge_weight")
+    if fields.get("edge_index") is None:
+        links, weights = _entries(links)
+    return Edges(links, None if weights is None else weights.ravel(), directed)
+
+
+def _entries(adj_t: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The edge index and weights of a transposed adjacency matrix: a tensor, or torch_sparse's `SparseTensor`."""
+    matrix = (
+        adj_t.to_sparse_coo() if isinstance(adj_t, torch.Tensor) else adj_t.to_torch_sparse_coo_tensor()
+    ).coalesce()
+    index, values = as_array(matrix.indices().flip(0), "adj_t"), as_array(matrix.values(), "adj_t")
+    if values.ndim > 1:
+        warn_of_unused(["the vectors in adj_t"])
+        return index, None
+    index, values = index[:, values != 0], values[values != 0]
+    return index, None if (values == 1).all() else values
 
 
 def _unpickle(path: Path) -> Any:

@@ -1,4 +1,4 @@
-"""Opens a store. Small arrays are read and checked whole; large ones are mapped, and checked as they are used."""
+"""Opens a store. Small arrays are read and checked whole; large ones are mapped, and checked as they are read."""
 
 import json
 import math
@@ -13,21 +13,26 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph import Graph, Relation, Split
 from gadkit.graph.adjacency import Adjacency, require_columns
+from gadkit.graph.checked import Checksums
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.mapped import digest_of, map_array, spans
+from gadkit.graph.mapped import map_array, spans
 from gadkit.graph.stored_ids import StoredIds
-from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store
+from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store, manifest_digest
 
 
-def open_store(path: str | os.PathLike[str], verify: bool = False) -> Graph:
-    """`verify` reads the large arrays too, to check their digests."""
+def open_store(path: str | os.PathLike[str]) -> Graph:
     if not is_store(path):
         raise InputError(f"{path} is a directory, but no store: it lacks {MANIFEST}. `gadkit prepare` makes one.")
     try:
         manifest = json.loads(Path(path, MANIFEST).read_bytes())
         if (version := manifest["store_version"]) > STORE_VERSION:
-            raise InputError(f"It has store format {version}, and this gadkit reads up to {STORE_VERSION}. Upgrade it.")
-        return _Reader(Path(path), manifest, verify).graph()
+            raise InputError(
+                f"It has store format {version}, and this gadkit reads up to {STORE_VERSION}. Upgrade it, unless "
+                f"{MANIFEST} is damaged."
+            )
+        if (version != 1 or "sha256" in manifest) and manifest["sha256"] != manifest_digest(manifest):
+            raise ValueError("its digest does not match")
+        return _Reader(Path(path), manifest).graph()
     except InputError as error:
         raise InputError(f"Cannot read the store {path}. {error}") from error
     except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
@@ -35,8 +40,8 @@ def open_store(path: str | os.PathLike[str], verify: bool = False) -> Graph:
 
 
 class _Reader:
-    def __init__(self, folder: Path, manifest: dict[str, Any], verify: bool) -> None:
-        self.folder, self.manifest, self.arrays, self.verify = folder, manifest, manifest["arrays"], verify
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder, self.manifest, self.arrays = folder, manifest, manifest["arrays"]
         self.num_nodes, self.num_features = self.arrays["x"]["shape"]
 
     def graph(self) -> Graph:
@@ -61,6 +66,7 @@ class _Reader:
             {name: tuple(values) for name, values in manifest["categories"].items()},
             tuple(splits),
             dict(manifest["origin"]),
+            self._array("context", "?", nodes) if "context" in self.arrays else None,
         )
 
     def _relation(self, name: str) -> Relation:
@@ -83,19 +89,16 @@ class _Reader:
         offsets = self._array(name, "<i8", self.num_nodes + 1)
         rising = all(torch.all(offsets[run] <= offsets[1:][run]) for run in spans(self.num_nodes, 8))
         if not (rising and offsets[0] == 0 and offsets[-1] == end):
-            raise self._damaged(name)
+            raise self._checksums(name).damage()
         return offsets
 
     def _array(self, name: str, dtype: str, *shape: int) -> Tensor:
         path, shape = file_of(self.folder, name), shape or (self.arrays[name]["shape"][0],)
         if not path.is_file() or path.stat().st_size != math.prod(shape) * np.dtype(dtype).itemsize:
             raise InputError(f"{path.name} is missing or has the wrong size. Copy or prepare the store again.")
-        expected = self.arrays[name]["sha256"]
-        # A mapping that is told its digest answers with that, without reading the file.
-        array = map_array(path, np.dtype(dtype), shape, None if self.verify else expected)
-        if digest_of(array) != expected:
-            raise self._damaged(name)
-        return array
+        return map_array(self._checksums(name), np.dtype(dtype), shape)
 
-    def _damaged(self, name: str) -> InputError:
-        return InputError(f"{file_of(self.folder, name).name} is damaged. Copy or prepare the store again.")
+    def _checksums(self, name: str) -> Checksums:
+        stored = self.arrays[name]
+        crc32 = tuple(np.frombuffer(bytes.fromhex(stored.get("crc32", "")), ">u4").tolist())
+        return Checksums(file_of(self.folder, name), stored["sha256"], self.manifest.get("block_bytes", 0), crc32)

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.graph import ID_BYTES
 from gadkit.graph.mapped import blocks, spans
 from gadkit.graph.stored_ids import encoded
-from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store
+from gadkit.io.store import layout
+from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store, manifest_digest
 
 
 @contextmanager
@@ -29,15 +31,15 @@ def draft_of_store(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     _require_replaceable(target, path)
     target.parent.mkdir(parents=True, exist_ok=True)
+    for other in target.parent.glob(".?*.draft"):
+        # Unless it is in use, or is someone else's.
+        with suppress(OSError), locked(other, "busy"):
+            if (held := {entry.name for entry in other.iterdir()}) and held <= {"new", "earlier"}:
+                _clear(other)
     work = target.with_name(f".{target.name}.draft")
     work.mkdir(exist_ok=True)
     draft, earlier = work / "new", work / "earlier"
     with locked(work, f"Another process is preparing {path}."):
-        # What a killed run left. If it fell between the two renames, the earlier store goes back first.
-        if is_store(earlier) and not target.exists():
-            earlier.rename(target)
-        for left in (draft, earlier):
-            shutil.rmtree(left, ignore_errors=True)
         try:
             draft.mkdir()
             yield draft
@@ -47,9 +49,15 @@ def draft_of_store(path: str | os.PathLike[str]) -> Iterator[Path]:
                 target.rename(earlier)
             draft.rename(target)
         finally:
-            if earlier.exists() and not target.exists():
-                earlier.rename(target)
-            shutil.rmtree(work)
+            _clear(work)
+
+
+def _clear(work: Path) -> None:
+    """Removes a draft. If its run ended between the two renames, the earlier store goes back first."""
+    target = work.with_name(work.name[1:].removesuffix(".draft"))
+    if (work / "earlier").exists() and not target.exists():
+        (work / "earlier").rename(target)
+    shutil.rmtree(work)
 
 
 def _require_replaceable(target: Path, shown: str | os.PathLike[str]) -> None:
@@ -73,6 +81,8 @@ def write_store(graph: Graph, folder: Path) -> None:
     writer.write("x", graph.x)
     if graph.y is not None:
         writer.write("y", graph.y)
+    if graph.context is not None:
+        writer.write("context", graph.context)
     if graph.has_ids:
         writer.write_ids(graph)
     for number, split in enumerate(graph.splits):
@@ -88,10 +98,11 @@ def write_store(graph: Graph, folder: Path) -> None:
         "feature_names": graph.feature_names,
         "categories": dict(graph.categories),
         "origin": dict(graph.origin),
+        "block_bytes": layout.BLOCK_BYTES,
         "arrays": writer.arrays,
     }
     with atomic_path(folder / MANIFEST) as draft:
-        draft.write_text(json.dumps(manifest, indent=1))
+        draft.write_text(json.dumps(manifest | {"sha256": manifest_digest(manifest)}, indent=1))
 
 
 class _Writer:
@@ -127,13 +138,16 @@ class _Writer:
         return None
 
     def _write_blocks(self, name: str, parts: Iterable[Tensor], like: Tensor) -> None:
-        digest, rows, dtype = hashlib.sha256(), 0, like[:0].cpu().numpy().dtype
-        with file_of(self.folder, name).open("wb") as file:
+        rows, dtype = 0, like[:0].cpu().numpy().dtype
+        with file_of(self.folder, name).open("w+b") as file:
             for part in parts:
-                content = part.cpu().contiguous().numpy().data
-                file.write(content)
-                digest.update(content)
+                file.write(part.cpu().contiguous().numpy().data)
                 rows += len(part)
-            file.flush()
+            file.seek(0)
+            digest, crc32 = hashlib.sha256(), []
+            while block := file.read(layout.BLOCK_BYTES):
+                digest.update(block)
+                crc32.append(f"{zlib.crc32(block):08x}")
             os.fsync(file.fileno())
-        self.arrays[name] = {"dtype": dtype.str, "shape": [rows, *like.shape[1:]], "sha256": digest.hexdigest()}
+        checksums = {"sha256": digest.hexdigest(), "crc32": "".join(crc32)}
+        self.arrays[name] = {"dtype": dtype.str, "shape": [rows, *like.shape[1:]], **checksums}

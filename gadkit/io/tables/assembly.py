@@ -27,6 +27,7 @@ class Records:
     """Columns and keys end with the node table's last row; the nodes after it have gaps."""
 
     ids: np.ndarray
+    listed: np.ndarray
     labels: np.ndarray | None
     columns: dict[str, Values]
     keys: dict[str, np.ndarray]
@@ -37,6 +38,7 @@ class Records:
         renumbered = nodes.cumsum(dtype=np.int32) - 1
         return Records(
             self.ids[nodes],
+            self.listed[nodes],
             None if self.labels is None else self.labels[nodes],
             {name: replace(own, numbers=own.numbers[nodes[: len(own.numbers)]]) for name, own in self.columns.items()},
             {name: keys[nodes[: len(keys)]] for name, keys in self.keys.items()},
@@ -73,6 +75,7 @@ def assemble(records: Records, layout: Layout, ages: Ages, db: Database) -> Grap
         {name: values.categories for name, values in records.columns.items() if values.kind == TEXT},
         (),
         asdict(replace(layout, ages=ages.days, dated=ages.dated, gaps=gaps, spans=periods)),
+        None if records.listed.all() or not records.listed.any() else torch.from_numpy(~records.listed),
     )
 
 

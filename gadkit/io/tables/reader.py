@@ -52,8 +52,9 @@ class Reader:
         y, verdicts = self._labels(listing)
         timeline = self._timeline(self.clock, edge_records, y, verdicts) if self.clock else None
         self.advance("encoding columns")
+        listed = np.arange(len(self.ids)) < self.ids.num_listed
         if self.nodes is None:
-            return Records(self.ids.text(), y, {}, {}, edge_records), timeline
+            return Records(self.ids.text(), listed, y, {}, {}, edge_records), timeline
         if learning:
             layout.link_by = [self.nodes.column(name).name for name in layout.link_by]
             taken = [layout.id, *layout.link_by, *layout.time, None if listing else layout.label]
@@ -66,7 +67,7 @@ class Reader:
                     f"past nodes have later dates in {name!r}. Unless they were known in advance, use --ignore."
                 )
         keys = {name: read_keys(self.reading, self.nodes, name) for name in layout.link_by}
-        return Records(self.ids.text(), y, columns, keys, edge_records), timeline
+        return Records(self.ids.text(), listed, y, columns, keys, edge_records), timeline
 
     def _open(self, source: Any, role: str, id_columns: int, is_node: Callable[[str], bool]) -> Table:
         layout = self.layout
