@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gadkit import ops as ops
+    from gadkit.errors import BackendError as BackendError
     from gadkit.errors import GadkitError as GadkitError
     from gadkit.errors import InputError as InputError
+    from gadkit.errors import NotFittedError as NotFittedError
+    from gadkit.errors import RankError as RankError
     from gadkit.graph import Edges as Edges
     from gadkit.graph import Graph as Graph
     from gadkit.graph import Relation as Relation
@@ -26,7 +29,7 @@ __version__ = "0.1.0"
 
 # Names resolve on first use, so that `gadkit --help` does not import torch.
 _HOMES = {
-    "errors": ("GadkitError", "InputError"),
+    "errors": ("BackendError", "GadkitError", "InputError", "NotFittedError", "RankError"),
     "graph": ("Edges", "Graph", "Relation", "SharedKey", "Split"),
     "hooks": ("hookimpl", "register"),
     "io": ("load", "prepare", "read_tables"),

@@ -1,6 +1,7 @@
 """Graphs, their relations and splits."""
 
 from gadkit.graph.building import Edges, SharedKey
+from gadkit.graph.feature_store import FeatureStore
 from gadkit.graph.graph import Graph
 from gadkit.graph.mapped import blocks, columns_of, is_mapped, release, take, temporary
 from gadkit.graph.relation import Relation, union
@@ -9,6 +10,7 @@ from gadkit.graph.synthetic import fraud_rings
 
 __all__ = [
     "Edges",
+    "FeatureStore",
     "Graph",
     "Relation",
     "SharedKey",

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from types import MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -17,10 +17,24 @@ from gadkit.graph.mapped import is_mapped, spans, spilled, take
 from gadkit.graph.relation import Relation
 from gadkit.graph.split import Split
 from gadkit.graph.stored_ids import StoredIds
+from gadkit.torch_state import default_modes
 
 MAX_NODES = 2**31 - 1
 # About what an id takes while it is handled.
 ID_BYTES = 256
+
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+
+
+def _builds(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Runs it under torch's default modes, and outside of what `torch.compile` traces."""
+    plain = default_modes()(method)
+
+    @wraps(method)
+    def build(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return (torch.compiler.disable(plain) if torch.compiler.is_compiling() else plain)(*args, **kwargs)
+
+    return build
 
 
 class Graph:
@@ -48,6 +62,7 @@ class Graph:
     _categories: dict[str, tuple[str, ...]]
     _origin: dict[str, Any]
 
+    @_builds
     def __init__(
         self,
         x: ArrayLike,
@@ -190,6 +205,7 @@ class Graph:
             raise InputError(f"No node has the id {name!r}. This graph's ids look like {example!r}.")
         return torch.tensor([wanted[str(name)] for name in node_ids], dtype=torch.int64, device="cpu")
 
+    @_builds
     def with_features(
         self, x: ArrayLike, names: Sequence[str] | None = None, categories: Mapping[str, Sequence[str]] | None = None
     ) -> "Graph":
@@ -211,13 +227,16 @@ class Graph:
     def with_origin(self, origin: Mapping[str, Any]) -> "Graph":
         return self._replace(_origin=dict(origin))
 
+    @_builds
     def with_labels(self, y: ArrayLike | None) -> "Graph":
         return self._replace(y=None if y is None else _checked_labels(y, self.num_nodes).to(self.device))
 
+    @_builds
     def with_relations(self, relations: Mapping[str, Any]) -> "Graph":
         built = {name: build_relation(name, links, self.num_nodes).to(self.device) for name, links in relations.items()}
         return self._replace(_relations=built)
 
+    @_builds
     def subgraph(self, nodes: Tensor) -> "Graph":
         """The graph induced by distinct rows, renumbered in the order given. Nodes keep their ids and splits."""
         nodes = nodes.to(self.device)
@@ -235,6 +254,7 @@ class Graph:
         y, context = (None if values is None else rows(values) for values in (self.y, self.context))
         return self._replace(x=rows(self.x), y=y, context=context, _ids=None, splits=(), _relations=relations)
 
+    @_builds
     def to(self, device: torch.device | str) -> "Graph":
         return self._replace(
             x=self.x.to(device),

@@ -9,6 +9,7 @@ from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.io import formats
 from gadkit.io.store import open_store
+from gadkit.torch_state import default_modes
 
 
 class DataSet(NamedTuple):
@@ -32,6 +33,7 @@ DATA_SETS = {
 }
 
 
+@default_modes()
 def load(source: str | os.PathLike[str]) -> Graph:
     """The graph in a store or in an .npz, .mat, PyG or DGL file, zipped or not, or the public data set of that name."""
     path = locate(source)

@@ -22,10 +22,12 @@ from gadkit.io.formats.fields import (
     stored_splits,
     warn_of_unused,
 )
+from gadkit.torch_state import default_modes
 
 MAX_IMPLIED_EDGES = 20_000_000
 
 
+@default_modes()
 def from_pyg(data: Any, directed: bool = False) -> Graph:
     """From `Data`, whose `edge_type` gives relations, or `HeteroData` with one node type. Masks become splits."""
     if not hasattr(data, "node_stores"):
@@ -38,6 +40,7 @@ def from_pyg(data: Any, directed: bool = False) -> Graph:
     return graph.to(placed.device if isinstance(placed, Tensor) else "cpu")
 
 
+@default_modes()
 def to_pyg(graph: Graph, hetero: bool = False) -> Any:
     """`Data`, with `edge_type` for several relations, or `HeteroData`. An undirected edge is listed both ways."""
     from torch_geometric.data import Data, HeteroData
@@ -59,6 +62,7 @@ def to_pyg(graph: Graph, hetero: bool = False) -> Any:
     return data
 
 
+@default_modes()
 def from_scipy(
     adjacency: Any,
     x: ArrayLike,
@@ -83,12 +87,14 @@ def from_scipy(
     return nodes.with_relations(relations)
 
 
+@default_modes()
 def to_scipy(graph: Graph) -> dict[str, sp.csr_array]:
     """Each relation as a float32 matrix of weights, or of ones. Entry (i, j) is an edge from i to j."""
     incoming = {name: relation.adjacency.to_scipy() for name, relation in _single_edges(graph).items()}
     return {name: matrix.T.tocsr(copy=True).astype(np.float32) for name, matrix in incoming.items()}
 
 
+@default_modes()
 def from_networkx(
     network: Any,
     features: str | Sequence[str] = "features",
@@ -133,6 +139,7 @@ def from_networkx(
     return Graph(x, relations, y, ids=[str(node) for node in nodes], splits=splits, **names)
 
 
+@default_modes()
 def to_networkx(graph: Graph) -> Any:
     """A multigraph if there are several relations, and directed if any of them is."""
     import networkx as nx

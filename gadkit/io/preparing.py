@@ -10,11 +10,13 @@ from gadkit.io.datasets import load
 from gadkit.io.store import draft_of_store, open_store, write_store
 from gadkit.io.tables import Tables, read_tables
 from gadkit.io.tables.table import out_of_core
+from gadkit.torch_state import default_modes
 
 DEFAULT_MEMORY = "2GB"
 _LEAST_MEGABYTES, _MOST_MEGABYTES = 200, 10**9
 
 
+@default_modes()
 def prepare(
     data: Graph | str | os.PathLike[str] | None = None,
     *,

@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from graphs import assert_same_graph
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import dense, relation_of
 
+import gadkit
 from gadkit import Edges, Graph, InputError, SharedKey, Split, ops
 from gadkit.graph import Relation, union
 
@@ -183,3 +185,32 @@ def test_masks_and_indices_are_the_same_split():
 def test_bad_splits(parts, cause):
     with pytest.raises(InputError, match=cause):
         Split(*parts).check(4)
+
+
+def test_a_graph_can_be_built_in_a_compiled_forward():
+    def forward(x, edge_index):
+        graph = gadkit.Graph(x, {"e": edge_index}).with_labels(None)
+        return gadkit.ops.neighbour_mean(graph.relations["e"], x)
+
+    x, edge_index = torch.randn(20, 4), torch.randint(20, (2, 60))
+    torch.testing.assert_close(torch.compile(forward, backend="eager")(x, edge_index), forward(x, edge_index))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_a_graph_does_not_depend_on_torchs_defaults(tmp_path, dtype):
+    def build():
+        links = {"e": gadkit.Edges([[0, 1], [1, 2]], [0.1, 0.7], directed=True), "k": gadkit.SharedKey([4, 4, -1])}
+        graph = gadkit.Graph([[0.1], [0.2], [0.3]], links, [0, 1, -1], ids=list("abc"))
+        return graph, gadkit.prepare(graph, out=tmp_path / "store").graph
+
+    expected = build()[0]
+    torch.set_default_dtype(dtype)
+    try:
+        with torch.device("meta"), torch.inference_mode():
+            graphs = build()
+            assert graphs[1].rows_of(["c"]).tolist() == [2]
+    finally:
+        torch.set_default_dtype(torch.float32)
+    for graph in graphs:
+        assert_same_graph(graph, expected)
+        assert not graph.x.is_inference()

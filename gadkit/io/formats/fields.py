@@ -56,7 +56,7 @@ class Contents:
 
 def warn_of_unused(names: Iterable[str], remedy: str = "") -> None:
     if unused := sorted(map(str, names)):
-        remedy = remedy or "To use attributes of edges, such as amounts and times, give the edges to read_tables."
+        remedy = remedy or "To use amounts or times of edges, give the edges as a table."
         shown = ", ".join(map(repr, unused[:20])) + (f" and {len(unused) - 20:,} more" if len(unused) > 20 else "")
         warnings.warn(f"The graph leaves out {shown}. {remedy}", stacklevel=2)
 

@@ -20,6 +20,7 @@ from gadkit.io.tables.reader import Reader
 from gadkit.io.tables.summary import Summary, printable
 from gadkit.io.tables.table import database, folded
 from gadkit.progress import progress_bar
+from gadkit.torch_state import default_modes
 from gadkit.training import Detector, detector
 
 __all__ = ["Summary", "TableWarning", "Tables", "read_tables"]
@@ -59,6 +60,7 @@ class Tables:
         return metrics if self.past is None else metrics | {"val": model.evaluate(*self.past)["val"]}
 
 
+@default_modes()
 def read_tables(
     nodes: Any = None,
     edges: Any = None,
