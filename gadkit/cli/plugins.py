@@ -4,7 +4,7 @@ import textwrap
 import traceback
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -37,21 +37,25 @@ def list_plugins() -> None:
 
 @app.command()
 def new(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The name of the new detector and its filter.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The name by which users will choose it.")],
+    kind: Annotated[
+        Literal["detector", "family", "encoder", "sampler", "loss"],
+        typer.Option(help="What to write. A detector comes with a filter of its own; a family adds features to auto."),
+    ] = "detector",
     out: Annotated[Path | None, typer.Option(help="The project's folder; NAME by default.", file_okay=False)] = None,
 ) -> None:
-    """Write a pip-installable project with a working filter, a detector and a test."""
+    """Write a pip-installable project with a working detector or part, and its tests."""
     from gadkit.cli.scaffold import write_project
 
     folder = out or Path(name)
-    for path in write_project(name, folder):
+    for path in write_project(name, kind, folder):
         typer.echo(f"Wrote {path}")
     typer.echo(f"Next:\n  pip install -e {shlex.quote(str(folder.resolve()))}\n  gadkit plugins check {name}")
 
 
 @app.command()
 def check(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A detector, or a part to check inside a GCN.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A detector, or a part to check inside one.")],
     settings: Settings = None,
 ) -> None:
     """Run the conformance checks that the built-in detectors pass."""

@@ -1,9 +1,9 @@
 """The commands that need no data."""
 
+import runpy
 import subprocess
 import sys
 import tomllib
-from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -78,13 +78,14 @@ def test_plugins_list_shows_origins_and_settings():
     assert "order=2 self_loops=False" in run("plugins", "list").output
 
 
-def test_a_new_plugin_is_short_and_passes_its_checks(tmp_path, monkeypatch, scratch_registry):
-    assert run("plugins", "new", "my-idea", "--out", tmp_path).exit_code == 0
+@pytest.mark.parametrize("kind", [None, "encoder", "sampler", "loss"])
+def test_a_new_plugin_is_short_and_passes_its_checks(kind, tmp_path, scratch_registry):
+    assert run("plugins", "new", "my-idea", "--out", tmp_path, *(["--kind", kind] if kind else [])).exit_code == 0
     project = tomllib.loads((tmp_path / "pyproject.toml").read_text())["project"]
     (module,) = project["entry-points"]["gadkit"].values()
     assert len((tmp_path / f"{module}.py").read_text().splitlines()) < 50
-    monkeypatch.syspath_prepend(tmp_path)
-    scratch_registry.add_plugin(import_module(module), module)
+    scratch_registry.add_plugin(SimpleNamespace(**runpy.run_path(tmp_path / f"{module}.py")), module)
+    runpy.run_path(tmp_path / f"test_{module}.py")["test_finds_fraud_rings"]()
     result = run("plugins", "check", "my-idea")
     assert (result.exit_code, result.output.count("passed")) == (0, len(gadkit.testing.CHECKS))
 
