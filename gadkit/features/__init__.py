@@ -1,12 +1,38 @@
 """Named feature families, and the fitted pipeline that runs them. They register as any plugin's parts do."""
 
-from gadkit.features.degrees import Degrees
+from gadkit.features.catalogue import Choice
+from gadkit.features.degrees import AppendDegrees, Degrees
 from gadkit.features.family import Family
+from gadkit.features.labels import NeighbourLabels
+from gadkit.features.own_values import OwnValues
+from gadkit.features.pipeline import FeatureRows, Pipeline
+from gadkit.features.signals import Signals, scaler
+from gadkit.features.statistics import BetaBands, NeighbourStatistics, Statistics
 from gadkit.hooks import hookimpl
 
-__all__ = ["Degrees", "Family"]
+__all__ = [
+    "AppendDegrees",
+    "BetaBands",
+    "Choice",
+    "Degrees",
+    "Family",
+    "FeatureRows",
+    "NeighbourLabels",
+    "NeighbourStatistics",
+    "OwnValues",
+    "Pipeline",
+    "Signals",
+    "Statistics",
+    "scaler",
+]
 
 
 @hookimpl
 def gadkit_filters() -> dict[str, type]:
-    return {"degrees": Degrees}
+    return {
+        "degrees": Degrees,
+        "append-degrees": AppendDegrees,
+        "neighbour-statistics": NeighbourStatistics,
+        "beta-bands": BetaBands,
+        "neighbour-labels": NeighbourLabels,
+    }

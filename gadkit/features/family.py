@@ -15,6 +15,12 @@ class Family(Part):
     the model file keeps them. A family that lists "labels" in `reads` must not read a node's own label.
     """
 
+    # Whether it also runs over the incoming and the outgoing side of a directed relation.
+    sides = False
+    # Its columns are rounded to multiples of this. Trees would otherwise split on float noise, which depends on the
+    # order of the rows. The inputs have unit spread.
+    resolution = 2.0**-12
+
     @property
     def fixed(self) -> bool:
         return True
@@ -33,15 +39,11 @@ class Family(Part):
         return None
 
     def pick(self, state: State, wanted: Sequence[int]) -> Iterator[tuple[Sequence[int], Tensor]]:
-        """The `wanted` columns over the state's one relation, in any pieces: their numbers, and (targets, n) values.
+        """The `wanted` columns over the state's one relation, in any pieces: their numbers and (targets, n) values.
 
         By default it computes every column. Override it where fewer cost less.
         """
-        yield wanted, all_columns(self, state)[:, list(wanted)]
-
-
-def all_columns(part: Part, state: State) -> Tensor:
-    """(targets, columns): what any filter or encoder writes."""
-    state = state.for_targets(state.targets)
-    part.run(state)
-    return state.at_targets(part.writes[0]).reshape(len(state.targets), -1)
+        state = state.for_targets(state.targets)
+        state["x"] = state["h"] = state["h"].contiguous()
+        self.run(state)
+        yield wanted, state.at_targets(self.writes[0]).reshape(len(state.targets), -1)[:, list(wanted)]

@@ -5,7 +5,7 @@ from gadkit.ops.dense import dense as linear
 from gadkit.parts.batches import NeighbourBatches
 from gadkit.parts.dense import Dense
 from gadkit.parts.encoders import MLP, Activation, Classifier, RelationPool
-from gadkit.parts.filters import GCN, AppendDegrees, Chebyshev, NeighbourMean, Order, PolynomialFilter
+from gadkit.parts.filters import GCN, Chebyshev, NeighbourMean, Order, PolynomialFilter
 from gadkit.parts.losses import CrossEntropy, Focal, WeightedCrossEntropy
 from gadkit.parts.neighbours import Cap, ExplicitEdges, MergeRelations
 from gadkit.parts.samplers import AllNodes, Balanced, Shuffled
@@ -16,7 +16,6 @@ __all__ = [
     "MLP",
     "Activation",
     "AllNodes",
-    "AppendDegrees",
     "Balanced",
     "Cap",
     "Chebyshev",
@@ -52,7 +51,7 @@ def gadkit_encoders() -> dict[str, type]:
 
 @hookimpl
 def gadkit_filters() -> dict[str, type]:
-    return {"gcn": GCN, "chebyshev": Chebyshev, "mean": NeighbourMean, "append-degrees": AppendDegrees}
+    return {"gcn": GCN, "chebyshev": Chebyshev, "mean": NeighbourMean}
 
 
 @hookimpl

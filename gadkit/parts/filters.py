@@ -55,29 +55,3 @@ class NeighbourMean(Filter):
 
     def forward(self, relation: Relation, h: Tensor) -> Tensor:
         return ops.neighbour_mean(relation, h, self.self_loops)
-
-
-class AppendDegrees(Filter):
-    """Appends to h each relation's standardised ln(1 + degree), which means and attention cannot see."""
-
-    hops = 0
-
-    centre: Tensor
-    unit: Tensor
-
-    def build(self, state: State) -> None:
-        self.register_buffer("centre", torch.zeros(len(state.relations)))
-        self.register_buffer("unit", torch.ones(len(state.relations)))
-
-    def start(self, state: State) -> None:
-        spread, centre = torch.std_mean(self._logarithms(state), 0, correction=0)
-        self.centre.copy_(centre)
-        # Nearly equal degrees would otherwise blow up those of another graph.
-        self.unit.copy_(spread.clamp(min=0.5))
-
-    def run(self, state: State) -> None:
-        state["h"] = torch.cat([state["h"].flatten(1), (self._logarithms(state) - self.centre) / self.unit], 1)
-
-    @staticmethod
-    def _logarithms(state: State) -> Tensor:
-        return torch.stack([relation.degree for relation in state.relations.values()], 1).log1p()

@@ -13,8 +13,8 @@ _PRIOR_STRENGTH = 0.5
 _LEAST_WEIGHT = 0.04
 
 
-class Line(NamedTuple):
-    """Calibrates a blend, so that nodes scored by different blends can be ranked together."""
+class Platt(NamedTuple):
+    """Platt scaling of a blend, so that nodes scored by different blends can be ranked together."""
 
     slope: float = 1.0
     intercept: float = 0.0
@@ -26,7 +26,7 @@ class Line(NamedTuple):
 class Blend(NamedTuple):
     # They add up to 1, and are 0 for the models that are not worth running.
     weights: np.ndarray
-    line: Line
+    scaling: Platt
     loss: float
 
 
@@ -54,5 +54,5 @@ def blend(odds: list[np.ndarray], rows: Rows, trust: np.ndarray | float = 1.0) -
     weights, slope = softmax(best[:-2]), float(np.exp(best[-2]))
     weights[weights < _LEAST_WEIGHT] = 0
     weights /= weights.sum()
-    line = Line(slope, float(best[-1]) + centre * (1 - slope))
-    return Blend(weights, line, loss_and_errors(line(weights @ odds))[0])
+    scaling = Platt(slope, float(best[-1]) + centre * (1 - slope))
+    return Blend(weights, scaling, loss_and_errors(scaling(weights @ odds))[0])

@@ -7,7 +7,6 @@ from gadkit import Graph
 
 # No table of features holds more numbers than this, which is 1 GB.
 MOST_CELLS = 250_000_000
-MOST_OWN_COLUMNS = 256
 _THOROUGH_UP_TO_NODES = 60_000
 _NEURAL_UP_TO_WORK = 4_000_000
 
@@ -21,7 +20,7 @@ class Role(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Effort:
+class Workload:
     roles: tuple[Role, ...]
     # The neighbourhood features that are tried, and how many of them a short trial run keeps.
     candidates: int
@@ -33,16 +32,16 @@ class Effort:
     patience: int
 
 
-def effort_for(graph: Graph, level: str) -> Effort:
+def workload_for(graph: Graph, level: str) -> Workload:
     if level == "thorough" or (level == "auto" and graph.num_nodes <= _THOROUGH_UP_TO_NODES):
         first = Role("shallow", "all"), Role("random", "all"), Role("random", "own")
         later = (Role(style, "best", labels) for labels in (False, True) for style in ("shallow", "random", "deep"))
         roles = (*first, *later)
-        return Effort(roles, 1200, kept=None, rows=1_000_000, folds=10, learning_rate=0.04, rounds=1500, patience=50)
+        return Workload(roles, 1200, kept=None, rows=1_000_000, folds=10, learning_rate=0.04, rounds=1500, patience=50)
     roles = (Role("medium", "all"), Role("medium", "all", reads_labels=True))
     rows = max(30_000, graph.num_nodes // 8)
     rounds = min(300, rows // 200)
-    return Effort(roles, 320, kept=48, rows=rows, folds=5, learning_rate=0.15, rounds=rounds, patience=10)
+    return Workload(roles, 320, kept=48, rows=rows, folds=5, learning_rate=0.15, rounds=rounds, patience=10)
 
 
 def affords_network(graph: Graph) -> bool:

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import logit
 from torch import Tensor
 
-import gadkit
 from gadkit import Graph
+from gadkit.explain import DerivedColumns
+from gadkit.features import FeatureRows, Pipeline
 from gadkit.progress import progress_bar
-from gadkit.training import Detector, tensors_under
-from gadkit_auto.blending import Line
-from gadkit_auto.neighbourhoods import HOPS
-from gadkit_auto.table import Layout, Table
+from gadkit.training import Method, tensors_under
+from gadkit_auto.blending import Platt
+from gadkit_auto.selection import added_columns
 from gadkit_auto.trees import Trees
 
 # Label features count in full once a node's surroundings are labelled this densely, relative to training.
@@ -33,19 +32,21 @@ class Member:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The *blind* members and the network, whose weights add up to 1, score any node.
+    """The members without label features and the network, whose weights add up to 1, score any node.
 
-    The *informed* members, which read labels, take over their weights' share where a node has labelled surroundings.
+    The members with label features take over their weights' share where a node has labelled surroundings.
     """
 
-    layout: Layout
+    pipeline: Pipeline
     members: list[Member]
     learning_rate: float
     # The mean coverage of the training nodes.
     coverage: float
-    blind_line: Line
-    informed_line: Line
-    network: Detector | None = None
+    # For the blend without label features, and for that with them.
+    scalings: tuple[Platt, Platt] = (Platt(), Platt())
+    # Each column's median among the normal training rows.
+    typical: Tensor | None = None
+    network: Method | None = None
     network_weight: float = 0.0
 
     @property
@@ -54,56 +55,67 @@ class Ensemble:
 
     @property
     def hops(self) -> float:
-        return HOPS if self.network is None else max(HOPS, self.network.hops)
+        return max(self.pipeline.hops, 0 if self.network is None else self.network.hops)
 
     def scores(self, graph: Graph, nodes: Tensor, progress: bool) -> Tensor:
-        odds, by_network = np.empty(len(nodes)), np.zeros(len(nodes))
-        if self.network is not None:
-            by_network = self.network_weight * network_odds(self.network, graph, nodes, self.layout.base_rate)
-        with progress_bar("Scoring", len(self.layout.views) + _TREE_STEPS, progress) as step:
-            for run, table in self.layout.in_chunks(graph, nodes, step):
-                odds[run] = self._log_odds(table, by_network[run])
+        odds, by_network = np.empty(len(nodes)), self.network_odds(graph, nodes)
+        with progress_bar("Scoring", len(self.pipeline.own.views) + _TREE_STEPS, progress) as step:
+            for run, rows in self.pipeline.chunks(graph, nodes, step=step):
+                odds[run] = self._log_odds(rows, by_network[run])
                 for _ in range(*(_TREE_STEPS * end // len(nodes) for end in (run.start, run.stop))):
                     step("trees")
         return torch.from_numpy(odds).to(graph.device)
 
-    def trust(self, table: Table) -> np.ndarray:
-        return np.minimum(table.coverage / (_FULL_TRUST * self.coverage), 1)
+    @torch.no_grad()
+    def network_odds(self, graph: Graph, nodes: Tensor) -> np.ndarray:
+        if self.network is None:
+            return np.zeros(len(nodes))
+        return self.network.raw_scores(graph.with_labels(None), nodes).double().cpu().numpy()
+
+    def trust(self, rows: FeatureRows) -> np.ndarray:
+        return np.minimum(rows.coverage / (_FULL_TRUST * self.coverage), 1)
 
     def importances(self) -> dict[str, float]:
-        gains, informed = np.zeros(self.layout.width), sum(each.weight for each in self.members if each.reads_labels)
+        gains, taken = np.zeros(self.pipeline.width), sum(each.weight for each in self.members if each.reads_labels)
         for member in self.members:
-            gains += member.trees.gains(len(gains)) * member.weight * (1 if member.reads_labels else 1 - informed)
-        # A user's column may be called like a derived one.
-        names, name_of = np.unique(self.layout.names, return_inverse=True)
-        shares = np.bincount(name_of, gains / (gains.sum() or 1))
-        return {str(names[place]): float(shares[place]) for place in np.argsort(-shares) if shares[place]}
+            gains += member.trees.gains(len(gains)) * member.weight * (1 if member.reads_labels else 1 - taken)
+        shares = gains / (gains.sum() or 1)
+        return {self.pipeline.names[place]: float(shares[place]) for place in np.argsort(-shares) if shares[place]}
 
-    def _log_odds(self, table: Table, by_network: np.ndarray) -> np.ndarray:
-        informed = [member for member in self.members if member.reads_labels]
-        trust = self.trust(table) if informed else np.zeros(len(by_network))
-        blind = [member for member in self.members if not member.reads_labels]
-        odds = self.blind_line(_weighted(blind, table.values) + by_network)
-        if trust.any():
-            blended = _weighted(informed, table.values) + (1 - sum(member.weight for member in informed)) * odds
-            odds += trust * (self.informed_line(blended) - odds)
+    def derived_columns(self, graph: Graph, node: Tensor) -> DerivedColumns | None:
+        if (
+            not (columns := [column for some in added_columns(self.pipeline) for column in some])
+            or self.typical is None
+        ):
+            return None
+        ((_, (row, coverage)),), by_network = self.pipeline.chunks(graph, node), self.network_odds(graph, node)
+
+        def raw_scores(changed: Tensor) -> Tensor:
+            rows = row.repeat(len(changed), 0)
+            rows[:, columns] = changed.cpu().numpy()
+            return torch.from_numpy(self._log_odds(FeatureRows(rows, coverage), by_network))
+
+        names = [self.pipeline.names[column] for column in columns]
+        return DerivedColumns(names, torch.from_numpy(row[0, columns]), self.typical[columns], raw_scores)
+
+    def _log_odds(self, rows: FeatureRows, by_network: np.ndarray) -> np.ndarray:
+        without, with_labels = (
+            [each for each in self.members if each.reads_labels == reads] for reads in (False, True)
+        )
+        odds = self.scalings[0](_weighted(without, rows.values) + self.network_weight * by_network)
+        if with_labels and (trust := self.trust(rows)).any():
+            blended = _weighted(with_labels, rows.values) + (1 - sum(member.weight for member in with_labels)) * odds
+            odds += trust * (self.scalings[1](blended) - odds)
         return odds
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        layout, scale = self.layout.export()
-        members = [
-            {
-                "columns": each.trees.columns,
-                "style": each.style,
-                "reads_labels": each.reads_labels,
-                "weight": each.weight,
-            }
-            for each in self.members
-        ]
-        description = {"layout": layout, "members": members, "learning_rate": self.learning_rate}
-        description |= {"coverage": self.coverage, "lines": [self.blind_line, self.informed_line], "network": None}
+        pipeline, fitted = self.pipeline.export()
+        members = [vars(member) | {"trees": member.trees.columns} for member in self.members]
+        description = {name: getattr(self, name) for name in ("learning_rate", "coverage", "scalings")}
+        description |= {"pipeline": pipeline, "members": members, "network": None}
         tensors = {f"trees.{number}": member.trees.to_tensor() for number, member in enumerate(self.members)}
-        tensors |= {f"scale.{name}": tensor for name, tensor in scale.items()}
+        tensors |= {f"pipeline.{name}": tensor for name, tensor in fitted.items()}
+        tensors |= {} if self.typical is None else {"typical": self.typical}
         if self.network is not None:
             learned, weights = self.network.export()
             description["network"] = {
@@ -117,39 +129,20 @@ class Ensemble:
         return description, tensors
 
     @classmethod
-    def restore(cls, owner: Detector, description: dict[str, Any], tensors: dict[str, Tensor]) -> "Ensemble":
-        layout = Layout.restore(owner.schema_, description["layout"], tensors_under("scale.", tensors), owner.device)
+    def restore(cls, owner: Method, saved: dict[str, Any], tensors: dict[str, Tensor]) -> "Ensemble":
+        pipeline = Pipeline.restore(owner.schema_, saved["pipeline"], tensors_under("pipeline.", tensors), owner.device)
         members = [
-            Member(
-                Trees.from_tensor(tensors[f"trees.{number}"], each["columns"]),
-                each["style"],
-                each["reads_labels"],
-                each["weight"],
-            )
-            for number, each in enumerate(description["members"])
+            Member(**each | {"trees": Trees.from_tensor(tensors[f"trees.{number}"], each["trees"])})
+            for number, each in enumerate(saved["members"])
         ]
-        blind_line, informed_line = (Line(*line) for line in description["lines"])
-        ensemble = cls(
-            layout, members, description["learning_rate"], description["coverage"], blind_line, informed_line
-        )
-        if (stored := description["network"]) is None:
+        scalings = Platt(*saved["scalings"][0]), Platt(*saved["scalings"][1])
+        ensemble = cls(pipeline, members, saved["learning_rate"], saved["coverage"], scalings, tensors.get("typical"))
+        if (stored := saved["network"]) is None:
             return ensemble
-        network = network_for(owner, stored["detector"], stored["settings"])
+        network = owner.member(stored["detector"], **stored["settings"])
         network.restore(stored["learned"], tensors_under("network.", tensors))
         network.rounds_ = stored["rounds"]
         return replace(ensemble, network=network, network_weight=stored["weight"])
-
-
-def network_for(owner: Detector, name: str, settings: dict[str, Any]) -> Detector:
-    network = gadkit.detector(name, seed=owner.seed, device=owner.device, progress=owner.progress, **settings)
-    network.schema_ = owner.schema_
-    return network
-
-
-def network_odds(network: Detector, graph: Graph, nodes: Tensor, base_rate: float) -> np.ndarray:
-    """Its loss weighs the classes equally, which adding the base rate's log-odds undoes."""
-    with torch.no_grad():
-        return network.raw_scores(graph.with_labels(None), nodes).double().cpu().numpy() + logit(base_rate)
 
 
 def _weighted(members: list[Member], table: np.ndarray) -> np.ndarray:

@@ -6,54 +6,57 @@ import numpy as np
 import torch
 
 from gadkit import Graph
+from gadkit.features import Choice, FeatureRows, OwnValues, Pipeline
 from gadkit.progress import progress_bar
-from gadkit.training import Detector, Validation
-from gadkit_auto.blending import Line, blend
-from gadkit_auto.effort import MOST_CELLS, Effort
-from gadkit_auto.ensemble import Ensemble, Member, network_for, network_odds
-from gadkit_auto.rows import Rows
-from gadkit_auto.screening import base_rate_of
-from gadkit_auto.table import Layout, Table
-from gadkit_auto.trees import Examples, Schedule, Trees, strongest
+from gadkit.training import Method, Validation
+from gadkit_auto.blending import blend
+from gadkit_auto.effort import MOST_CELLS, Workload
+from gadkit_auto.ensemble import Ensemble, Member
+from gadkit_auto.rows import Rows, sample
+from gadkit_auto.selection import best_columns, select
+from gadkit_auto.trees import Examples, Schedule, Trees
 
 _FEWEST_BEST_COLUMNS, _MOST_BEST_COLUMNS, _ROWS_PER_BEST_COLUMN = 64, 192, 100
 # The learning rate times the rounds, where validation cannot show that more help.
 _TRAVEL = 8
+_TYPICAL_ROWS = 4096
 
 
 def learn_ensemble(
+    owner: Method,
     graph: Graph,
     validation: Validation | None,
-    layout: Layout,
-    effort: Effort,
-    network: Detector | None,
-    progress: bool,
+    choices: list[Choice],
+    work: Workload,
+    network: Method | None,
 ) -> Ensemble:
     """`network` is a candidate, not yet trained."""
-    limit = _row_limit(layout, effort)
+    pipeline, signals = select(graph, owner.schema_, choices, work, owner.seed)
+    limit = _row_limit(pipeline, work)
     train = Rows.labelled(graph.labels, limit)
     checks = None if validation is None else Rows.drawn(validation.nodes, validation.labels, limit // 2)
     count = len(train.nodes)
     # A few rows are soon fitted perfectly, after which their loss only creeps down.
-    useful = round(_TRAVEL / effort.learning_rate) + (count // 4 if checks else 0)
-    schedule = Schedule(effort.learning_rate, min(effort.rounds, useful), effort.patience)
+    useful = round(_TRAVEL / work.learning_rate) + (count // 4 if checks else 0)
+    schedule = Schedule(work.learning_rate, min(work.rounds, useful), work.patience)
 
-    with progress_bar("Training", len(layout.views) + len(effort.roles), progress) as step:
-        table = layout.build(graph, torch.cat([train.nodes, checks.nodes]) if checks else train.nodes, count, step)
-        coverage, held = float(table.coverage[:count].mean()), Table(table.values[count:], table.coverage[count:])
+    with progress_bar("Training", len(pipeline.own.views) + len(work.roles), owner.progress) as step:
+        table = pipeline.table(graph, torch.cat([train.nodes, checks.nodes]) if checks else train.nodes, signals, step)
+        del signals
+        ensemble = _begun(pipeline, table, train, work.learning_rate)
+        held = FeatureRows(table.values[count:], table.coverage[count:])
         examples = Examples(table.values[:count], train), Examples(held.values, checks) if checks else None
-        members, gains = [], np.zeros(layout.blind_width)
-        for role in effort.roles:
-            if coverage or not role.reads_labels:
-                columns = _columns(role.columns, layout, gains, count)
-                columns += range(layout.blind_width, layout.width) if role.reads_labels else []
-                trees = Trees.grow(role.style, schedule, columns, layout.categorical, *examples)
-                members.append(Member(trees, role.style, role.reads_labels))
+        gains = np.zeros(pipeline.label_free_width)
+        for role in work.roles:
+            if ensemble.coverage or not role.reads_labels:
+                columns = _columns(role.columns, pipeline, gains, count)
+                columns += range(pipeline.label_free_width, pipeline.width) if role.reads_labels else []
+                trees = Trees.grow(role.style, schedule, columns, pipeline.categorical, *examples)
+                ensemble.members.append(Member(trees, role.style, role.reads_labels))
                 if role.columns == "all" and not role.reads_labels:
                     gains += trees.gains(len(gains))
             step(f"{role.style} trees")
 
-    ensemble = Ensemble(layout, members, effort.learning_rate, coverage, Line(), Line())
     if checks is None:
         return _equally_weighted(ensemble)
     if network is not None:
@@ -61,67 +64,79 @@ def learn_ensemble(
     return _weighted_on(replace(ensemble, network=network), graph, held, checks)
 
 
-def relearn_ensemble(ensemble: Ensemble, graph: Graph, effort: Effort, owner: Detector) -> Ensemble:
+def relearn_ensemble(owner: Method, graph: Graph, earlier: Ensemble, work: Workload) -> Ensemble:
     """The same columns, members, rounds and weights, trained on this graph's labels."""
-    layout = replace(ensemble.layout, base_rate=base_rate_of(graph))
-    train, members = Rows.labelled(graph.labels, _row_limit(layout, effort)), []
-    with progress_bar("Training", len(layout.views) + len(ensemble.members), owner.progress) as step:
-        table = layout.build(graph, train.nodes, len(train.nodes), step)
-        coverage, examples = float(table.coverage.mean()), Examples(table.values, train)
-        for member in ensemble.members:
-            if coverage or not member.reads_labels:
-                schedule = Schedule(ensemble.learning_rate, member.trees.rounds)
-                trees = Trees.grow(member.style, schedule, member.trees.columns, layout.categorical, examples)
-                members.append(replace(member, trees=trees))
+    pipeline, own = earlier.pipeline, OwnValues.of(graph, owner.schema_)
+    own = own.filling(graph, sample(graph.num_nodes).to(graph.device), pipeline.own_columns)
+    signals = pipeline.signals.of(graph, own)
+    pipeline = replace(pipeline, own=own).started(graph, signals)
+    train = Rows.labelled(graph.labels, _row_limit(pipeline, work))
+    with progress_bar("Training", len(own.views) + len(earlier.members), owner.progress) as step:
+        table = pipeline.table(graph, train.nodes, signals, step)
+        del signals
+        ensemble = _begun(pipeline, table, train, earlier.learning_rate)
+        for member in earlier.members:
+            if ensemble.coverage or not member.reads_labels:
+                schedule, examples = Schedule(earlier.learning_rate, member.trees.rounds), Examples(table.values, train)
+                trees = Trees.grow(member.style, schedule, member.trees.columns, pipeline.categorical, examples)
+                ensemble.members.append(replace(member, trees=trees))
             step(f"{member.style} trees")
     network = None
-    if (earlier := ensemble.network) is not None:
-        network = network_for(owner, earlier.name, earlier.all_settings())
-        network.rounds_ = network.learn(graph, None, earlier.rounds_)
-    return replace(ensemble, layout=layout, members=members, coverage=coverage, network=network)
+    if earlier.network is not None:
+        network = owner.member(earlier.network.name, **earlier.network.all_settings())
+        network.rounds_ = network.learn(graph, None, earlier.network.rounds_)
+    return replace(ensemble, scalings=earlier.scalings, network=network, network_weight=earlier.network_weight)
 
 
-def _row_limit(layout: Layout, effort: Effort) -> int:
+def _begun(pipeline: Pipeline, table: FeatureRows, train: Rows, learning_rate: float) -> Ensemble:
+    """An ensemble without members, which knows the table's first rows: those of `train`."""
+    pipeline = pipeline.filling(table.values[: len(train.nodes)])
+    pipeline.fill(table.values)
+    normal = np.flatnonzero(train.labels == 0)
+    typical = torch.from_numpy(table.values[normal[:: 1 + len(normal) // _TYPICAL_ROWS]]).nanmedian(0).values
+    return Ensemble(pipeline, [], learning_rate, float(table.coverage[: len(train.nodes)].mean()), typical=typical)
+
+
+def _row_limit(pipeline: Pipeline, work: Workload) -> int:
     """Half as many validation rows share the table."""
-    return min(effort.rows, MOST_CELLS // layout.width * 2 // 3)
+    return min(work.rows, MOST_CELLS // pipeline.width * 2 // 3)
 
 
-def _columns(choice: str, layout: Layout, gains: np.ndarray, rows: int) -> list[int]:
+def _columns(choice: str, pipeline: Pipeline, gains: np.ndarray, rows: int) -> list[int]:
     if choice == "best":
         count = min(max(rows // _ROWS_PER_BEST_COLUMN, _FEWEST_BEST_COLUMNS), _MOST_BEST_COLUMNS)
-        return sorted(strongest(gains, count))
-    return list(range(len(layout.own_columns) if choice == "own" else layout.blind_width))
+        return best_columns(pipeline, gains, count)
+    return list(range(len(pipeline.own_columns) if choice == "own" else pipeline.label_free_width))
 
 
 def _equally_weighted(ensemble: Ensemble) -> Ensemble:
-    informed = sum(member.reads_labels for member in ensemble.members)
-    shares = {True: 1 / (informed + 1), False: 1 / (len(ensemble.members) - informed)}
+    with_labels = sum(member.reads_labels for member in ensemble.members)
+    shares = {True: 1 / (with_labels + 1), False: 1 / (len(ensemble.members) - with_labels)}
     return _with_weights(ensemble, [shares[member.reads_labels] for member in ensemble.members])
 
 
-def _weighted_on(ensemble: Ensemble, graph: Graph, table: Table, rows: Rows) -> Ensemble:
-    """First the blind blend, which must stand alone on a graph without labels; then that beside informed members."""
-    blind, informed = (
+def _weighted_on(ensemble: Ensemble, graph: Graph, table: FeatureRows, rows: Rows) -> Ensemble:
+    """First the blend that must stand alone on a graph without labels; then that beside members with label features."""
+    without, with_labels = (
         [member.trees.log_odds(table.values) for member in ensemble.members if member.reads_labels == reads]
         for reads in (False, True)
     )
-    first, num_trees = blend(blind, rows), len(blind)
+    first, num_trees = blend(without, rows), len(without)
     if ensemble.network is not None:
-        candidates = [*blind, network_odds(ensemble.network, graph, rows.nodes, ensemble.layout.base_rate)]
+        candidates = [*without, ensemble.network_odds(graph, rows.nodes)]
         joint = blend(candidates, rows)
         if joint.loss < first.loss and joint.weights[-1]:
-            first, blind, ensemble = joint, candidates, replace(ensemble, network_weight=float(joint.weights[-1]))
+            first, without, ensemble = joint, candidates, replace(ensemble, network_weight=float(joint.weights[-1]))
         else:
             ensemble = replace(ensemble, network=None)
-    weights, base = first.weights[:num_trees].tolist(), first.line(first.weights @ blind)
-    if informed:
-        second = blend([base, *informed], rows, ensemble.trust(table))
-        weights, ensemble = weights + second.weights[1:].tolist(), replace(ensemble, informed_line=second.line)
-    return _with_weights(replace(ensemble, blind_line=first.line), weights)
+    weights, base, second = first.weights[:num_trees].tolist(), first.scaling(first.weights @ without), first
+    if with_labels:
+        second = blend([base, *with_labels], rows, ensemble.trust(table))
+        weights += second.weights[1:].tolist()
+    return _with_weights(replace(ensemble, scalings=(first.scaling, second.scaling)), weights)
 
 
 def _with_weights(ensemble: Ensemble, weights: list[float]) -> Ensemble:
     members = [replace(each, weight=weight) for each, weight in zip(ensemble.members, weights, strict=True) if weight]
-    if any(member.reads_labels for member in members):
-        return replace(ensemble, members=members)
-    return replace(ensemble, members=members, layout=replace(ensemble.layout, label_views=[]))
+    ensemble = replace(ensemble, members=members)
+    return ensemble if ensemble.reads_labels else replace(ensemble, pipeline=ensemble.pipeline.without_labels())

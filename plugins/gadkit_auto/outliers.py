@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from gadkit import Graph, ops
-from gadkit.graph import blocks, take
+from gadkit.features import scaler
+from gadkit.graph import FeatureStore
 from gadkit.parts import Scale
 from gadkit.progress import progress_bar
 from gadkit.training import Schema
-from gadkit_auto.scaling import sample, scaler
+from gadkit_auto.rows import sample
 from gadkit_auto.triangles import hub_degree, shared_neighbours
 
 _REFERENCE_NODES, _KNOTS = 50_000, 256
@@ -37,7 +38,7 @@ class Outliers:
     @classmethod
     def learn(cls, graph: Graph, schema: Schema) -> "Outliers":
         nodes = sample(graph.num_nodes, _REFERENCE_NODES).to(graph.device)
-        scale = scaler(list(schema.category_counts), take(graph.x, nodes), "standard")
+        scale = scaler(list(schema.category_counts), FeatureStore(graph.x).subset(nodes), "standard")
         model = cls(scale, [hub_degree(relation) for relation in graph.relations.values()], [])
         return cls(scale, model.hub_degrees, [_tail(values) for values in model._measures(graph, nodes, False)])
 
@@ -62,12 +63,18 @@ class Outliers:
 
     def _measures(self, graph: Graph, nodes: Tensor, progress: bool) -> list[np.ndarray]:
         """The distance from the average node, then two measures per relation, which are NaN without neighbours."""
-        lengths, sums = graph.x.new_zeros(len(nodes)), graph.x.new_zeros(len(graph.relations), 2, len(nodes))
+        lengths, sums = (
+            nodes.new_zeros(len(nodes)).float(),
+            nodes.new_zeros(len(graph.relations), 2, len(nodes)).float(),
+        )
+        store, everyone = FeatureStore(graph.x), torch.arange(graph.num_nodes, device=graph.device)
         width = len(self.scale.numeric) + len(self.scale.indicator_columns)
         step = max(_FEWEST_COLUMNS, min(_MOST_COLUMNS, _VALUES_AT_ONCE // graph.num_nodes))
         with progress_bar("Scoring", math.ceil(width / step) + len(graph.relations), progress) as advance:
             for first in range(0, width, step):
-                block = torch.cat([self.scale(rows)[:, first : first + step].clone() for rows in blocks(graph.x)])
+                block = torch.cat(
+                    [self.scale(rows)[:, first : first + step].clone() for _, rows in store.chunks(everyone)]
+                )
                 own = block.clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)[nodes]
                 lengths += own.square().sum(1)
                 for relation, (product, squares) in zip(graph.relations.values(), sums, strict=True):

@@ -6,7 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gadkit_auto.scaling import sample
+
+def sample(count: int, limit: int = 20_000) -> Tensor:
+    """At most `limit` of `count` rows, in order."""
+    return torch.randperm(count)[:limit].sort().values
 
 
 class Rows(NamedTuple):

@@ -1,10 +1,14 @@
 """One LightGBM booster over some columns of a table."""
 
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -26,7 +30,8 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 class Examples(NamedTuple):
-    table: np.ndarray
+    # A NumPy array or, for training without validation, a SciPy matrix.
+    table: Any
     rows: Rows
 
 
@@ -52,11 +57,10 @@ class Trees:
         train: Examples,
         validation: Examples | None = None,
     ) -> "Trees":
-        import lightgbm
-
-        parameters = _parameters(style, len(train.table), len(columns)) | {"learning_rate": schedule.learning_rate}
+        lightgbm = _lightgbm()
+        parameters = _parameters(style, train.table.shape[0], len(columns)) | {"learning_rate": schedule.learning_rate}
         data = lightgbm.Dataset(
-            train.table.take(columns, 1),
+            train.table[:, columns] if sp.issparse(train.table) else train.table.take(columns, 1),
             train.rows.labels,
             weight=train.rows.weights,
             categorical_feature=[place for place, column in enumerate(columns) if column in categorical],
@@ -83,9 +87,7 @@ class Trees:
 
     @classmethod
     def from_tensor(cls, text: Tensor, columns: list[int]) -> "Trees":
-        import lightgbm
-
-        return cls(lightgbm.Booster(model_str=text.numpy().tobytes().decode()), columns)
+        return cls(_lightgbm().Booster(model_str=text.numpy().tobytes().decode()), columns)
 
     def to_tensor(self) -> Tensor:
         return torch.frombuffer(bytearray(self.booster.model_to_string().encode()), dtype=torch.uint8)
@@ -111,6 +113,17 @@ class Trees:
 
 def strongest(gains: np.ndarray, count: int) -> list[int]:
     return np.argsort(-gains, kind="stable")[:count].tolist()
+
+
+@cache
+def _lightgbm() -> ModuleType:
+    import lightgbm
+
+    if sys.platform == "darwin":
+        # There it brings an OpenMP runtime beside torch's, and a thread that either starts for it can crash.
+        # Reading a model ignores `num_threads`, so the cap is set through the C API.
+        lightgbm.basic._LIB.LGBM_SetMaxThreads(1)
+    return lightgbm
 
 
 def _parameters(style: str, rows: int, width: int) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """How densely a node's neighbours are linked among themselves."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -26,16 +28,29 @@ def shared_neighbours(relation: Relation, nodes: Tensor, hub_degree: int) -> Ten
         return (relation.degree[nodes] - 1).clamp(min=0)
     rows, counts = relation.adjacency, relation.adjacency.counts
 
-    def links_of(some: Tensor) -> sp.csr_array:
+    def links_of(some: Tensor) -> Any:
         lists = rows.lists_of(some)
-        return lists.keep(counts[lists.columns] <= hub_degree).to_scipy(rows.num_nodes).astype(bool).astype(np.float32)
+        return lists.keep(counts[lists.columns] <= hub_degree)
 
     # No list that is walked is longer than the bound on hubs.
-    walks, closed = (counts[nodes] * hub_degree).cumsum(0) // _WALKS_AT_ONCE, [np.empty(0)]
+    walks, closed = (counts[nodes] * hub_degree).cumsum(0) // _WALKS_AT_ONCE, [counts[:0].float()]
     for some in nodes.split(walks.unique_consecutive(return_counts=True)[1].tolist()):
-        chosen = links_of(some)
-        met, places = np.unique(chosen.indices, return_inverse=True)
-        steps = sp.csr_array((chosen.data, places, chosen.indptr), (len(some), len(met)))
-        onward = links_of(torch.from_numpy(met).long().to(nodes.device))
-        closed.append((steps @ onward).multiply(chosen).sum(1, dtype=np.float64))
-    return torch.from_numpy(np.concatenate(closed)).float().to(nodes.device) / counts[nodes].clamp(min=1)
+        first = links_of(some)
+        met, places = first.columns.unique(return_inverse=True)
+        closed.append((_by_product if nodes.is_cpu else _by_search)(first, places, links_of(met.long()), len(counts)))
+    return torch.cat(closed) / counts[nodes].clamp(min=1)
+
+
+def _by_product(first: Any, places: Tensor, onward: Any, num_nodes: int) -> Tensor:
+    """Per row of `first`, the two-step walks that end in that row. Entry e goes on by row `places[e]` of `onward`."""
+    chosen, second = (lists.to_scipy(num_nodes).astype(bool).astype(np.float32) for lists in (first, onward))
+    steps = sp.csr_array((chosen.data, places.numpy(), chosen.indptr), (first.num_nodes, onward.num_nodes))
+    return torch.from_numpy((steps @ second).multiply(chosen).sum(1, dtype=np.float64)).float()
+
+
+def _by_search(first: Any, places: Tensor, onward: Any, num_nodes: int) -> Tensor:
+    """The same on a GPU, which looks every walk up at once."""
+    second, starts = onward.lists_of(places), first.rows.long() * num_nodes
+    links, walks = (starts + first.columns).sort().values, starts[second.rows.long()] + second.columns
+    closing = walks[links[torch.searchsorted(links, walks).clamp_(max=len(links) - 1)] == walks]
+    return (closing // num_nodes).bincount(minlength=first.num_nodes).float()

@@ -158,8 +158,7 @@ def test_the_baseline_sees_nothing_of_the_edges():
     assert torch.equal(*(baseline(each, split, split.test, seed=0)[0] for each in (graph, alone)))
 
 
-def test_the_baseline_learns_from_wide_gappy_features_without_lightgbm_or_test_labels(monkeypatch):
-    monkeypatch.setitem(sys.modules, "lightgbm", None)
+def test_the_baseline_learns_from_wide_gappy_features_without_test_labels():
     x, split = torch.randn(300, 1000), Split.stratified(GRAPH.y)
     x[:, 700] += 5 * GRAPH.y
     x[:, 3], x[::7, 700] = torch.nan, torch.nan
@@ -167,6 +166,11 @@ def test_the_baseline_learns_from_wide_gappy_features_without_lightgbm_or_test_l
     assert metrics["auroc"] > 0.9
     flipped = GRAPH.y.index_copy(0, split.test, 1 - GRAPH.y[split.test])
     assert torch.equal(scores, baseline(Graph(x, y=flipped), split, split.test, seed=0)[0])
+
+
+def test_a_networks_report_needs_no_lightgbm(report, model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    assert "no graph" not in report(model, GRAPH, model.split_).text
 
 
 def test_curves_of_a_small_ranking():

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from gadkit_auto import table
 from sklearn.metrics import roc_auc_score
 
 import gadkit
 from gadkit import Edges, Graph, InputError, SharedKey, Split
-from gadkit.graph import fraud_rings, union
+from gadkit.graph import feature_store, fraud_rings, union
 
 
 def auto(**settings):
@@ -104,8 +103,8 @@ def test_a_score_depends_on_the_surroundings_only_and_not_on_row_order(fitted, r
 
 def test_scoring_in_parts_from_temporary_files_changes_nothing(rings, model, monkeypatch):
     whole = model.score(rings)
-    monkeypatch.setattr(table, "MOST_CELLS", 700)
-    monkeypatch.setattr(table, "_ROWS_AT_ONCE", 700)
+    monkeypatch.setattr(feature_store, "MOST_CELLS", 700)
+    monkeypatch.setattr(feature_store, "_ROWS_AT_ONCE", 700)
     torch.testing.assert_close(model.score(rings), whole)
 
 
@@ -145,9 +144,9 @@ def test_categories_are_native_and_reach_neighbours_as_shares():
     graph = Graph(x, {"pays": np.stack([np.arange(count), partner])}, country[partner] == 2, **names)
     model = auto(neighbour_labels=False).fit(graph)
     assert model.evaluate(graph)["test"]["auroc"] > 0.97
-    assert model.model_.layout.categorical == {0}
+    assert model.model_.pipeline.categorical == {0}
     assert "[country = c]" in next(iter(model.importances()))
-    assert not any("country" in name and "[" not in name for name in model.model_.layout.names[1:])
+    assert not any("country" in name and "[" not in name for name in model.model_.pipeline.names[1:])
 
 
 def test_direction_is_used():
@@ -168,7 +167,7 @@ def test_thousands_of_columns_and_many_relations_make_a_bounded_table():
     x[:, 2345] = y = random.random(count) < 0.2
     graph = Graph(x, {f"r{number}": random.integers(count, size=(2, 300)) for number in range(20)}, y)
     model = auto(rounds=10).fit(graph)
-    assert model.model_.layout.width < 1600
+    assert model.model_.pipeline.width < 1600
     assert model.evaluate(graph)["test"]["auroc"] == 1
 
 

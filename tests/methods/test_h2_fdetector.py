@@ -9,9 +9,9 @@ from oracles import example, relation_of
 from torch.nn.functional import leaky_relu
 
 import gadkit
+from gadkit.features import AppendDegrees
 from gadkit.graph import fraud_rings
 from gadkit.hooks import State
-from gadkit.parts import AppendDegrees
 from gadkit.training import Schema
 
 
