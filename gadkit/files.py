@@ -2,10 +2,14 @@
 
 import fcntl
 import os
-import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+# A draft lies in a hidden folder of its own, beside a file that its writer keeps locked for as long as it lives.
+_DRAFT_SUFFIX, _LOCK = ".gadkit-draft", ".lock"
 
 
 @contextmanager
@@ -15,16 +19,48 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise IsADirectoryError(f"Cannot write {path}: it exists and is not a regular file.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
-    try:
+    clear_drafts(target.parent)
+    with _draft_folder(target) as folder:
+        draft = folder / target.name
         yield draft
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def clear_drafts(folder: Path) -> int:
+    """Delete the drafts that killed processes left in a folder, and return their number."""
+    cleared = 0
+    for draft in folder.glob(f".*{_DRAFT_SUFFIX}"):
+        # One that is locked, is another user's or has just gone is left alone.
+        with suppress(OSError), (draft / _LOCK).open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(draft)
+            cleared += 1
+    return cleared
+
+
+@contextmanager
+def _draft_folder(target: Path) -> Iterator[Path]:
+    while True:
+        folder = Path(tempfile.mkdtemp(_DRAFT_SUFFIX, f".{target.name[:40]}.", target.parent))
+        # Until it is locked, another process may take it for a leftover and delete it.
+        try:
+            lock = (folder / _LOCK).open("a")
+        except FileNotFoundError:
+            continue
+        try:
+            with lock:
+                # Where the file system has no locks, nobody can clear drafts either.
+                with suppress(OSError):
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                if os.fstat(lock.fileno()).st_nlink:
+                    yield folder
+                    return
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

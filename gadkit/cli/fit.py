@@ -5,7 +5,7 @@ import typer
 
 import gadkit
 from gadkit.cli.data import Data, with_data
-from gadkit.cli.options import Device, Seed, Settings, parse_settings
+from gadkit.cli.options import Device, Seed, Settings, Top, parse_settings
 from gadkit.cli.together import Timeout, together
 
 
@@ -17,7 +17,7 @@ def fit(
     settings: Settings = None,
     seed: Seed = 0,
     device: Device = "cpu",
-    top: Annotated[int | None, typer.Option(min=1, help="Flag the K highest scores.", metavar="K")] = None,
+    top: Top = None,
     refit: Annotated[
         bool, typer.Option("--refit", help="Train the saved model on all labels, after the results are taken.")
     ] = False,
@@ -27,9 +27,9 @@ def fit(
     timeout: Timeout = 300,
 ) -> None:
     """Train a detector, and write ranked scores, metrics, a report and the model."""
-    from gadkit.cli.results import FILES, deliver
+    from gadkit.cli.results import FILES, SPARE_MODEL, deliver
 
-    data.protect(out / name for name in FILES)
+    data.protect(out / name for name in (*FILES, SPARE_MODEL))
     with together(timeout) as first, gadkit.checkpoints(out / "checkpoints", checkpoint_every):
         model = gadkit.detector(detector, seed=seed, device=device, **parse_settings(settings))
         model.require_runnable()

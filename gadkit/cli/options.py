@@ -9,6 +9,9 @@ from gadkit.errors import InputError
 
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(help="Decides the split and all other random choices.")]
+Top = Annotated[
+    int | None, typer.Option(min=1, metavar="K", help="Flag K new suspects. Known anomalies do not count towards K.")
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as epochs=50, preset=paper or filter=chebyshev."),

@@ -5,7 +5,7 @@ import typer
 
 import gadkit
 from gadkit.cli.data import Data, with_data
-from gadkit.cli.options import Device
+from gadkit.cli.options import Device, Top
 from gadkit.cli.together import Timeout, together
 
 
@@ -15,15 +15,14 @@ def score(
     data: Data,
     out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
     device: Device = "cpu",
-    top: Annotated[int | None, typer.Option(min=1, help="Flag the K highest scores.", metavar="K")] = None,
+    top: Top = None,
     use_all_labels: Annotated[
-        bool, typer.Option("--use-all-labels", help="Let the model read its validation and test nodes' labels too.")
+        bool, typer.Option("--use-all-labels", help="Score the model's validation and test nodes with all labels too.")
     ] = False,
     timeout: Timeout = 300,
 ) -> None:
     """Rank nodes with a saved model. Tables are read as they were in `fit`, without repeating the options."""
-    from gadkit.io.scores import write_scores
-    from gadkit.training.decision import budget_threshold
+    from gadkit.io.scores import describe_flags, write_scores
 
     data.protect([out], model)
     with together(timeout) as first:
@@ -35,6 +34,8 @@ def score(
         scores = fitted.score(graph, use_all_labels=use_all_labels)
     if not first:
         return
-    threshold = fitted.threshold_ if top is None else budget_threshold(scores, top)
-    write_scores(out, graph, scores, threshold)
-    typer.echo(f"Flagged {int((scores > threshold).sum()):,} of {graph.num_nodes:,} nodes. Wrote {out}")
+    if top is not None:
+        fitted.threshold_ = fitted.top_threshold(graph, scores, top)
+    flagged = fitted.flags_for(graph, scores)
+    write_scores(out, graph, scores, flagged, fitted.schema_.ranked(graph))
+    typer.echo(f"{describe_flags(graph, flagged)} Wrote {out}")

@@ -1,8 +1,9 @@
 """Measures the effect of each cause by scoring the node without it."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -72,7 +73,17 @@ class Explainer:
     @default_modes()
     def explain(self, row: int) -> Explanation:
         node = torch.tensor([row], device=self.graph.device)
-        score = self.model.score(self._given, nodes=node)[0] if self.scores is None else self.scores[row].double()
+        explainer = self if self.model.is_held_out(self._given, node) else self._with_all_labels
+        return explainer._explain(row, node)
+
+    @cached_property
+    def _with_all_labels(self) -> "Explainer":
+        other = copy.copy(self)
+        other.graph = self.graph.with_labels(self._given.y)
+        return other
+
+    def _explain(self, row: int, node: Tensor) -> Explanation:
+        score = self.model.score(self._given, rows=node)[0] if self.scores is None else self.scores[row].double()
         subgraph = Subgraph(self.graph, row, self.model.hops, self.links)
         # Copies would share the context of a model that reads the whole graph.
         trials = _Trials(self, subgraph, together=not (math.isinf(self.model.hops) and subgraph.complete))
@@ -88,7 +99,7 @@ class Explainer:
         return Explanation(
             node_id=str(self.graph.ids_of(node)[0]),
             score=float(score),
-            flagged=bool(score > self.model.threshold_),
+            flagged=bool(self.model.flags_for(self._given, score[None], node)),
             score_without_links=self._score_of(level - effect_of_links),
             unit="log-odds" if self.in_log_odds else "score",
             causes=tuple(causes),

@@ -18,10 +18,20 @@ _SIGNED_NUMBER = re.compile(r"[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def write_scores(
-    path: str | os.PathLike[str], graph: Graph, scores: Tensor, threshold: float, split: Split | None = None
+    path: str | os.PathLike[str],
+    graph: Graph,
+    scores: Tensor,
+    flagged: Tensor,
+    ranked: Tensor,
+    split: Split | None = None,
 ) -> None:
-    """id, score, rank and flagged, most anomalous first. With a split, also label and split, empty where unknown."""
-    ordered, nodes = scores.cpu().sort(descending=True, stable=True)
+    """id, score, rank and flagged, most anomalous first. With a split, also label and split, empty where unknown.
+
+    `scores`, `flagged` and `ranked` are (N,). The nodes that are not `ranked` come last.
+    """
+    scores, flagged = scores.cpu(), flagged.cpu()
+    nodes = scores.argsort(descending=True, stable=True)
+    nodes = torch.cat([nodes[ranked[nodes]], nodes[~ranked[nodes]]])
     roles, labels = np.zeros(graph.num_nodes, np.int8), graph.labels.cpu().numpy()
     for code, members in enumerate(split.parts.values() if split else (), 1):
         roles[members.numpy()] = code
@@ -29,12 +39,12 @@ def write_scores(
         writer = csv.writer(file)
         writer.writerow(["id", "score", "rank", "flagged", *(("label", "split") if split else ())])
         for run in spans(len(nodes), ID_BYTES):
-            rows, some = nodes[run], ordered[run]
+            rows = nodes[run]
             columns: list[Any] = [
                 spreadsheet_safe(graph.ids_of(rows)),
-                some,
+                scores[rows],
                 torch.arange(run.start, run.stop) + 1,
-                (some > threshold).int(),
+                flagged[rows].int(),
             ]
             if split:
                 columns += [
@@ -42,6 +52,12 @@ def write_scores(
                     np.array(["", *split.parts], object)[roles[rows.numpy()]],
                 ]
             writer.writerows(zip(*(values.tolist() for values in columns), strict=True))
+
+
+def describe_flags(graph: Graph, flagged: Tensor) -> str:
+    count, known = int(flagged.sum()), int((graph.labels.cpu()[flagged.cpu()] == 1).sum())
+    kinds = f": {count - known:,} new suspects and {known:,} known anomalies" if known else ""
+    return f"Flagged {count:,} of {graph.num_nodes:,} nodes{kinds}."
 
 
 def row_of_written(graph: Graph, node_id: str) -> int:

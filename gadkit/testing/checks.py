@@ -41,7 +41,7 @@ def determinism(make: Maker) -> None:
 
 
 def no_label_leak(make: Maker) -> None:
-    """Test labels change no score or threshold. In scoring, nor do validation labels or a node's own."""
+    """Test labels move no threshold, held-out labels no held-out node's score, and no label its own node's score."""
     graph = _graph()
     split = Split.stratified(graph.labels)
 
@@ -50,9 +50,11 @@ def no_label_leak(make: Maker) -> None:
 
     model, other = make().fit(graph, split), make().fit(flipped(split.test), split)
     scores = _scores(model, graph)
-    _require_same(scores, other.score(flipped(split.test)), "Flipping the test labels")
+    held_out = torch.cat([split.val, split.test])
+    _require_same(scores[held_out], other.score(flipped(split.test))[held_out], "Flipping the test labels")
+    _require_same(scores, other.score(graph), "Flipping the test labels during fit")
     _require(model.threshold_ == other.threshold_, "Flipping the test labels moved the threshold.")
-    _require_same(scores, model.score(flipped(split.val)), "Flipping the validation labels after fit")
+    _require_same(scores[held_out], model.score(flipped(split.val))[held_out], "Flipping the validation labels")
     for node in split.train[:4].split(1):
         _require_same(scores[node], model.score(flipped(node))[node], "Flipping a node's own label")
 
@@ -82,8 +84,9 @@ def any_subset(make: Maker) -> None:
     """A node's score does not depend on which other nodes are scored with it, nor on any beyond its declared hops."""
     graph = _graph()
     model, nodes = make().fit(graph), torch.tensor([250, 3, 41])
-    whole, on_all = model.score(graph), model.score_prepared(model.prepare(graph), nodes)
-    gap = float((whole[nodes] - torch.stack([on_all, model.score(graph, nodes=nodes)])).abs().max())
+    whole, few = (model.score(graph, rows=rows, use_all_labels=True) for rows in (None, nodes))
+    on_all = model.score_prepared(model.prepare(graph, use_all_labels=True), nodes)
+    gap = float((whole[nodes] - torch.stack([on_all, few])).abs().max())
     _require(gap <= 1e-3 * float(whole.std()), f"Scoring three nodes alone changed their scores by up to {gap:.3g}.")
 
 

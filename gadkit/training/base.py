@@ -1,285 +1,249 @@
-"""What every detector shares: the rules on labels, calibration, the threshold and the model file."""
+"""`Detector`, the user's interface: training, thresholds, metrics, explanations and saving."""
 
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from gadkit import ranks
-from gadkit.errors import InputError, NotFittedError
+from gadkit.errors import InputError
 from gadkit.explain import Explainer, Explanation
 from gadkit.graph import Graph, Split
-from gadkit.graph.arrays import ArrayLike
-from gadkit.hooks import Count
+from gadkit.graph.arrays import ArrayLike, as_numbers, require_length
+from gadkit.hooks import Count, State
 from gadkit.hooks.settings import checked
-from gadkit.ops import ReceptiveField
 from gadkit.ops.memory import release_spare_memory
 from gadkit.torch_state import default_modes
 from gadkit.training import metrics, weights
+from gadkit.training.catalogue import save_detector
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.fingerprints import outline
-from gadkit.training.held_out import remember, without_labels_of
-from gadkit.training.method import Method
 from gadkit.training.metrics import Validation
-from gadkit.training.model_file import tensors_under, write_model
+from gadkit.training.node_set import NodeSet, signature
 from gadkit.training.nodes import rows_meant
 from gadkit.training.randomness import seeded
 from gadkit.training.schema import Schema
+from gadkit.training.scoring import Scoring, require_graph
 
 # The share of nodes that is flagged when neither labels nor a budget say otherwise.
 DEFAULT_ALERT_SHARE = 0.05
 
 
-class Detector(Method):
-    """Made by `gadkit.detector`. A subclass gives `Settings`, `learn`, `raw_scores`, `export` and `restore`."""
+class Detector(Scoring):
+    """Made by `gadkit.detector`. A subclass implements `Method`."""
 
     kind: ClassVar[str] = "detector"
 
-    # Nodes that score above it are flagged.
-    threshold_: float
-    calibration_: Calibration | None
-    held_out_: Tensor
-    weight_units_: weights.Units
+    # The nodes whose labels it learned from.
+    trained_nodes_: NodeSet
     # The split that `fit` used. A model file does not keep it.
     split_: Split | None = None
 
     @default_modes()
     def fit(self, graph: Graph, split: Split | None = None, *, top: int | None = None) -> Self:
-        """Train, calibrate and choose the threshold. The default split is stratified, 40/20/40 and seeded.
+        """Train afresh, calibrate and choose the threshold.
 
-        The threshold flags at most `top` nodes of this graph if that is given, and otherwise has the best validation
-        macro-F1.
+        Args:
+            graph: with labels, unless the detector needs none.
+            split: by default the first of `graph.splits`, or else a seeded, stratified 40/20/40 one.
+            top: flag this many new suspects of the graph; nodes that are labelled anomalies do not count. By default
+                the threshold has the best validation macro-F1.
+
+        Returns:
+            The detector itself, with the split as `split_`.
         """
         top = checked(top, Count | None, "top")
-        if not isinstance(graph, Graph) or not isinstance(split, Split | None):
-            raise InputError(f"fit takes a Graph and a Split, got {type(graph).__name__} and {type(split).__name__}.")
+        require_graph(graph)
+        if split is None and graph.splits and self.progress and ranks.is_first():
+            print(f"Using the split that came with the data: {graph.splits[0]}", file=sys.stderr)
+        if split is None:
+            split = graph.splits[0] if graph.splits else Split.stratified(graph.labels, seed=self.seed)
+        _require_split(split, graph)
         with self._all_or_nothing():
             self.schema_ = Schema.of(graph)
             self.require_runnable()
             self.weight_units_ = weights.units_of(graph)
-            graph = self._placed(self._aligned(graph))
-            self.split_ = split = split or Split.stratified(graph.labels, seed=self.seed)
-            split.check(graph.num_nodes)
-            self._split_nodes = graph.num_nodes
+            placed = self._placed(self._aligned(graph))
             if (together := ranks.current()) is not None:
-                together.require_same("data, split or settings", outline(self, graph, split))
-            train, val = (nodes.to(graph.device) for nodes in (split.train, split.val))
-            train, val = train[graph.labels[train] >= 0], val[graph.labels[val] >= 0]
+                together.require_same("data, split or settings", outline(self, placed, split))
+            labels = placed.labels
+            train, val = (nodes.to(labels.device) for nodes in (split.train, split.val))
+            train, val = train[labels[train] >= 0], val[labels[val] >= 0]
             supervised = len(train) > 0 if self.supervised is None else self.supervised
             if supervised:
-                _require_both_classes(graph.labels[train], "training")
+                _require_both_classes(labels[train], "training")
             if supervised and len(val):
-                _require_both_classes(graph.labels[val], "validation")
-            validation = Validation(val, graph.labels[val]) if metrics.has_both_classes(graph.labels[val]) else None
+                _require_both_classes(labels[val], "validation")
+            if supervised and top and len(train) == graph.num_nodes:
+                raise InputError("top takes its threshold from nodes that were not trained on. Hold some out.")
+            validation = Validation(val, labels[val]) if metrics.has_both_classes(labels[val]) else None
 
-            known = torch.full_like(graph.labels, -1).index_copy(0, train, graph.labels[train])
-            visible = graph.with_labels(known if supervised else None)
-            with self._seeded():
+            known = torch.full_like(labels, -1).index_copy(0, train, labels[train])
+            visible = placed.with_labels(known if supervised else None)
+            with seeded(self.seed, self.device):
                 self.rounds_ = self.learn(visible, validation if supervised else None, None)
 
-            self.held_out_ = self._held_out(graph, split)
-            self._decide(visible, validation, top)
-        return self
+            self.held_out_ = self.trained_nodes_ = NodeSet()
+            self._calibrate(visible, validation, self.schema_.ranked(graph))
+            return self.carry_forward(graph, split, top=top)
 
     @default_modes()
     def refit(self, graph: Graph) -> Self:
-        """Train again on all labels, for as long as `fit` found best. Calibration and threshold stay as they are."""
-        self._require_fitted()
+        """Train again on all labels, for as long as `fit` found best. Calibration and threshold stay as they are.
+
+        Args:
+            graph: with the features and relations of `fit`, and weighted where that graph was, in any unit.
+
+        Returns:
+            The detector itself. `evaluate` now refuses every node that is labelled in this graph.
+        """
+        self._require_alike(graph)
         if self.calibration_ is None:
             raise InputError(f"refit trains on all labels, but {self.name} was trained without any. Use fit.")
         self.require_runnable()
-        graph = self._placed(self._aligned(graph))
         _require_both_classes(graph.labels, "training")
-        with self._all_or_nothing(), self._seeded():
-            self.learn(graph, None, self.rounds_)
-            self.held_out_, self.split_ = self.held_out_[:0], None
+        with self._all_or_nothing(), seeded(self.seed, self.device):
+            self.weight_units_ = weights.units_of(self.schema_.with_own_relations(graph))
+            self.learn(self._placed(self._aligned(graph)), None, self.rounds_)
+            self.held_out_, self.split_ = NodeSet(), None
+            self.trained_nodes_ = NodeSet().including(graph, graph.labels >= 0)
         return self
 
     @default_modes()
     def carry_forward(self, graph: Graph, split: Split, *, top: int | None = None) -> Self:
-        """Hand a model that was fitted on the past the whole graph, of whose labels it may read only `split.train`.
+        """Hand a model that was fitted on the past the whole graph, in which `split.train` are its training nodes.
 
-        Nothing is learned. With `top`, the threshold flags at most that many nodes of this graph.
+        Nothing is learned. The arguments and the result are those of `fit`.
         """
-        self._require_fitted()
+        self._require_alike(graph)
         top = checked(top, Count | None, "top")
-        split.check(graph.num_nodes)
+        _require_split(split, graph)
+        labelled = graph.labels.cpu() >= 0
+        trained = torch.zeros_like(labelled).index_fill(0, split.train, True) & labelled
+        # A labelled node outside the split may be someone's test node too.
+        held_out = (labelled & ~trained).index_fill(0, torch.cat([split.val, split.test]), True)
         with self._all_or_nothing():
-            self.split_, self.held_out_ = split, torch.cat([self.held_out_, self._held_out(graph, split)]).unique()
-            self._split_nodes = graph.num_nodes
+            self.split_, self._split_graph = split, signature(graph)
+            self.held_out_ = self.held_out_.including(graph, held_out & self.reads_labels)
+            self.trained_nodes_ = self.trained_nodes_.including(graph, trained & (self.calibration_ is not None))
             if top is not None:
-                self.threshold_ = budget_threshold(self.score(graph), top)
+                self.threshold_ = self.top_threshold(graph, self.score(graph), top)
         return self
 
-    @default_modes()
-    def score(self, graph: Graph, *, nodes: ArrayLike | None = None, use_all_labels: bool = False) -> Tensor:
-        """(N,) float64 in node order; higher is more anomalous. A supervised model's are probabilities.
+    def top_threshold(self, graph: Graph, scores: Tensor, top: int) -> float:
+        """The threshold that `top` new suspects exceed, or fewer if the last is tied. `scores` is (N,)."""
+        new = scores.cpu()[self.schema_.ranked(graph) & (graph.labels.cpu() != 1)]
+        return budget_threshold(new, top) if top < len(new) else budget_threshold(scores, len(scores))
 
-        With `nodes` (row numbers, a mask or ids), only their scores, from only the part of the graph that they depend
-        on. A model that reads neighbours' labels ignores those of its validation and test nodes, unless
-        `use_all_labels`.
+    @default_modes()
+    def evaluate(self, graph: Graph, split: Split | None = None, scores: ArrayLike | None = None) -> dict[str, Any]:
+        """Measure the model on the labelled validation and test nodes. Nodes that it trained on are refused.
+
+        Args:
+            graph: with the true labels.
+            split: by default that of `fit`, if this is the graph of `fit`.
+            scores: the (N,) result of `score(graph)`, which saves computing it again.
+
+        Returns:
+            For `val` and `test`: `auroc`, `auprc`, `recall_at_k` and `predict`'s `macro_f1`, and for each a 95%
+            bootstrap interval such as `auroc_interval: [low, high]`. A part that lacks a class is None.
         """
-        self._require_fitted()
-        weights.require_alike(self.schema_.with_own_relations(graph), self.weight_units_)
-        self.require_runnable()
-        rows = torch.arange(graph.num_nodes, device=graph.device) if nodes is None else rows_meant(graph, nodes)
-
-        def in_fields(rows: Tensor) -> Tensor:
-            fields = self.fields(graph, rows) or ()
-            with ranks.alone():
-                return torch.cat([self._score_field(graph, field, use_all_labels) for field in fields])
-
-        if not len(rows):
-            return rows.double()
-        with _tidying():
-            if nodes is None or self.fields(graph, rows) is None:
-                return self.score_prepared(self.prepare(graph, use_all_labels), rows)
-            together = ranks.current()
-            return in_fields(rows) if together is None else together.shared_out(rows, in_fields)
-
-    @default_modes()
-    def predict(self, graph: Graph, *, nodes: ArrayLike | None = None, use_all_labels: bool = False) -> Tensor:
-        """(N,) int64, or one per node in `nodes`: 1 for the flagged, else 0."""
-        return (self.score(graph, nodes=nodes, use_all_labels=use_all_labels) > self.threshold_).long()
-
-    @default_modes()
-    def evaluate(self, graph: Graph, split: Split | None = None, scores: Tensor | None = None) -> dict[str, Any]:
-        """AUROC, AUPRC, recall at K and `predict`'s macro-F1 for `val` and `test`; None where a class is absent."""
-        scores, split = self.score(graph) if scores is None else scores, split or self.split_
-        if split is None or (split is self.split_ and graph.num_nodes != self._split_nodes):
+        self._require_alike(graph)
+        if split is None and (self.split_ is None or signature(graph) != self._split_graph):
             raise InputError(
-                "Pass a split to evaluate. A model knows only that of `fit`, until it is refitted or saved."
+                "Pass a split to evaluate. A model knows only that of `fit`, for that very graph, until it is refitted "
+                "or saved."
             )
-        split.check(graph.num_nodes)
-        parts = {"val": split.val, "test": split.test}
-        return {name: metrics.evaluate(scores[at], graph.labels[at], self.threshold_) for name, at in parts.items()}
+        split = _require_split(self.split_ if split is None else split, graph)
+        labels, parts = graph.labels.cpu(), {"val": split.val, "test": split.test}
+        for name, nodes in parts.items():
+            if trained := int(self.trained_nodes_.finder(graph)(nodes[labels[nodes] >= 0]).sum()):
+                raise InputError(
+                    f"The model was trained on {trained:,} of the split's {len(nodes):,} {name} nodes, so its metrics "
+                    "would be too good. Give this split to fit, and evaluate before any refit."
+                )
+        values = as_numbers(self.score(graph) if scores is None else scores, "scores")
+        require_length(values, graph.num_nodes, "scores", "node")
+        scores = torch.from_numpy(values)
+        return {name: metrics.evaluate(scores[at], labels[at], self.threshold_) for name, at in parts.items()}
 
     @default_modes()
-    def explain(self, graph: Graph, node_id: str | int) -> Explanation:
-        """The features, relations and neighbours that drove a node's score. A graph without ids takes a row number."""
-        return Explainer(self, graph).explain(graph.row_of(node_id))
+    def explain(self, graph: Graph, node_id: str | int | None = None, *, row: int | None = None) -> Explanation:
+        """Find the features, relations and neighbours that drove one node's score.
+
+        Args:
+            graph: any that `score` takes.
+            node_id: the node's id. An integer is refused if it could be either an id or another node's row.
+            row: the node's row number, instead of its id.
+
+        Returns:
+            The causes, each with its measured effect.
+        """
+        self._require_alike(graph)
+        if (node_id is None and row is None) or len(rows := rows_meant(graph, node_id, row, "row")) != 1:
+            raise InputError("explain takes one node: its id, or row=.")
+        return Explainer(self, graph).explain(int(rows[0]))
+
+    def outputs(self, graph: Graph, *, use_all_labels: bool = False) -> State:
+        """The embeddings and other named values of a `RecipeDetector`. Other detectors have none."""
+        raise InputError(
+            f"{self.name} is not one network, so it has no embeddings. Use a neural detector, such as bwgnn or gcn, "
+            'whose outputs(graph)["h"] has a row per node.'
+        )
 
     @default_modes()
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, atomically, for `gadkit.load_detector`.
+
+        Args:
+            path: by custom it ends in .gadkit.
+        """
         self._require_fitted()
-        learned, tensors = self.export()
-        description = {
-            "detector": self.name,
-            "seed": self.seed,
-            "preset": self.preset,
-            "settings": self.all_settings(),
-            "schema": asdict(self.schema_),
-            "calibration": self.calibration_ and asdict(self.calibration_),
-            "threshold": self.threshold_,
-            "rounds": self.rounds_,
-            "weight_units": self.weight_units_,
-            "learned": learned,
-        }
-        write_model(path, description, {"held_out": self.held_out_} | {f"learned.{k}": v for k, v in tensors.items()})
+        save_detector(self, path)
 
-    @default_modes()
-    def load_fitted(self, description: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        """The reverse of `save`."""
-        self.preset, self.schema_ = description["preset"], Schema(**description["schema"])
-        self.calibration_ = description["calibration"] and Calibration(**description["calibration"])
-        self.threshold_, self.rounds_ = description["threshold"], description["rounds"]
-        self.held_out_, self.weight_units_ = tensors["held_out"], description["weight_units"]
-        with self._seeded():
-            self.restore(description["learned"], tensors_under("learned.", tensors))
-        return self
-
-    @default_modes()
-    def prepare(self, graph: Graph, use_all_labels: bool = False) -> Graph:
-        """The graph as the model sees it: aligned, and with only the labels that it may read."""
-        self._require_fitted()
-        graph = self._aligned(graph)
-        if not self.reads_labels:
-            return graph.with_labels(None)
-        return graph if use_all_labels else without_labels_of(graph, self.held_out_)
-
-    @default_modes()
-    def score_prepared(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
-        raw = self._finite_scores(graph, nodes, ids_of)
-        return raw if self.calibration_ is None else self.calibration_(raw)
-
-    def _score_field(self, whole: Graph, field: ReceptiveField, use_all_labels: bool) -> Tensor:
-        graph = self.prepare(field.graph, use_all_labels=True)
-        if self.reads_labels and not use_all_labels:
-            graph = without_labels_of(graph, self.held_out_, whole, field.nodes)
-        return self.score_prepared(graph, field.targets, lambda rows: whole.ids_of(field.nodes[rows]))
-
-    def _aligned(self, graph: Graph) -> Graph:
-        return weights.in_units(self.schema_.align(graph), self.weight_units_)
-
-    def _placed(self, graph: Graph) -> Graph:
-        """Where `learn` and `raw_scores` take it. Of a graph in parts, only those go to the device."""
-        return graph if self.batched else graph.to("cpu" if ranks.current() else self.device)
-
-    def _finite_scores(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
-        placed = self._placed(graph)
-        with self._seeded(), torch.no_grad():
-            raw = self.raw_scores(placed, nodes.to(placed.device))
-        raw = torch.as_tensor(raw, dtype=torch.float64, device=nodes.device)
-        if raw.shape != nodes.shape:
-            raise InputError(f"{self.name} gave scores of shape {tuple(raw.shape)} for {len(nodes)} nodes.")
-        if not raw.isfinite().all():
-            node = (ids_of or graph.ids_of)(nodes[~raw.isfinite()][:1])[0]
-            raise InputError(f"The score of node {node} is not finite. Scale the features, or lower learning_rate.")
-        return raw
-
-    def _held_out(self, graph: Graph, split: Split) -> Tensor:
-        # A labelled node outside the split may be someone's test node too.
-        withheld = (graph.labels >= 0).cpu().index_fill(0, split.train, False)
-        withheld[torch.cat([split.val, split.test])] = True
-        return remember(graph, (withheld & self.reads_labels).nonzero()[:, 0])
-
-    def _decide(self, visible: Graph, validation: Validation | None, top: int | None) -> None:
-        supervised, scored = visible.y is not None, visible if self.reads_labels else visible.with_labels(None)
-        self.calibration_ = Calibration() if supervised else None
+    def _calibrate(self, visible: Graph, validation: Validation | None, ranked: Tensor) -> None:
+        """Sets the calibration and the threshold, from nodes that were not trained on."""
+        supervised, scored = visible.y is not None, self._with_visible_labels(visible, None)
         if validation is not None:
-            scores = self._finite_scores(scored, validation.nodes)
+            self.calibration_ = None
+            scores = self.score_prepared(scored, validation.nodes)
             if supervised:
                 self.calibration_ = Calibration.fit(scores, validation.labels)
                 scores = self.calibration_(scores)
             self.threshold_ = metrics.Ranking(scores, validation.labels).best_threshold()
-        if validation is None or top is not None:
-            known = visible.labels[visible.labels >= 0]
-            share = float(known.double().mean()) if supervised else DEFAULT_ALERT_SHARE
-            scores = self.score_prepared(scored, torch.arange(visible.num_nodes, device=visible.device))
-            self.threshold_ = budget_threshold(scores, top or max(1, round(share * visible.num_nodes)))
-
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "threshold_"):
-            raise NotFittedError(f"This {self.name} detector is not fitted yet; call fit(graph) first.")
-
-    @contextmanager
-    def _seeded(self) -> Iterator[None]:
-        with seeded(self.seed, self.device), torch.enable_grad():
-            yield
+            return
+        self.calibration_, labels = Calibration() if supervised else None, visible.labels.cpu()
+        share = float(labels[labels >= 0].double().mean()) if supervised else DEFAULT_ALERT_SHARE
+        untrained = ranked & (labels < 0)
+        # Too few of them cannot show where that share ends.
+        nodes = (untrained if share * untrained.sum() >= 1 else ranked).nonzero()[:, 0].to(visible.device)
+        self.threshold_ = budget_threshold(self.score_prepared(scored, nodes), max(1, round(share * len(nodes))))
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         """A failed or interrupted fit leaves the earlier model, and not a mixture of two."""
         before = dict(vars(self))
         try:
-            with _tidying():
-                yield
+            yield
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
             raise
+        finally:
+            release_spare_memory()
 
 
-@contextmanager
-def _tidying() -> Iterator[None]:
-    try:
-        yield
-    finally:
-        release_spare_memory()
+def _require_split(split: object, graph: Graph) -> Split:
+    if not isinstance(split, Split):
+        raise InputError(
+            f"Expected a gadkit.Split(train, val, test), got {type(split).__name__}. Labels are part of the graph."
+        )
+    split.check(graph.num_nodes)
+    return split
 
 
 def _require_both_classes(labels: Tensor, role: str) -> None:

@@ -1,24 +1,38 @@
-"""Makes detectors by name and from model files."""
+"""Makes detectors by name, and saves and loads them."""
 
 import os
 import tomllib
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import Tensor
 
 from gadkit.errors import GadkitError, InputError
+from gadkit.files import atomic_path
 from gadkit.hooks import registry
 from gadkit.torch_state import default_modes
-from gadkit.training.base import Detector
-from gadkit.training.model_file import read_model
+from gadkit.training.decision import Calibration
+from gadkit.training.model_file import encode, read_model, tensors_under
+from gadkit.training.node_set import NodeSet
+from gadkit.training.randomness import seeded
+from gadkit.training.schema import Schema
+
+if TYPE_CHECKING:
+    from gadkit.training.base import Detector
 
 
 @default_modes()
-def detector(name: str | os.PathLike[str] = "auto", **settings: Any) -> Detector:
-    """An unfitted detector, by its name or from a .toml recipe file.
+def detector(name: str | os.PathLike[str] = "auto", **settings: Any) -> "Detector":
+    """An unfitted detector, by its name or from a recipe file.
 
-    Besides its own settings, every detector takes `seed`, `device`, `preset` and `progress`.
+    Args:
+        name: one that `gadkit plugins list` shows, or the path of a .toml recipe.
+        settings: the detector's own, and `seed`, `device`, `preset` and `progress`, which all take.
+
+    Returns:
+        A `Detector`, ready for `fit`.
     """
     name = os.fspath(name)
     if name.endswith(".toml"):
@@ -40,14 +54,55 @@ def _read_recipe_file(path: str, overrides: dict[str, Any]) -> tuple[str, dict[s
 
 
 @default_modes()
-def load_detector(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Detector:
+def load_detector(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> "Detector":
+    """Open a model file of this or an earlier release. A damaged one raises `InputError`.
+
+    Args:
+        path: a file that `Detector.save` or `gadkit fit` wrote.
+        device: where the model is to run, wherever it was trained.
+
+    Returns:
+        The fitted detector.
+    """
     description, tensors = read_model(path)
     try:
-        unfitted = detector(description["detector"], seed=description["seed"], device=device, **description["settings"])
-        return unfitted.load_fitted(description, tensors)
+        return _restored(description, tensors, device)
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from error
     except GadkitError:
         raise
-    except (KeyError, TypeError, RuntimeError) as error:
+    except Exception as error:
         raise InputError(f"{path} is damaged, or was saved with another version of a plugin ({error!r}).") from error
+
+
+def save_detector(model: "Detector", path: str | os.PathLike[str]) -> None:
+    learned, learned_tensors = model.export()
+    description = {
+        "detector": model.name,
+        "seed": model.seed,
+        "preset": model.preset,
+        "settings": model.all_settings(),
+        "schema": asdict(model.schema_),
+        "calibration": model.calibration_ and asdict(model.calibration_),
+        "threshold": model.threshold_,
+        "rounds": model.rounds_,
+        "weight_units": model.weight_units_,
+        "learned": learned,
+    }
+    tensors = model.held_out_.to_tensors("held_out") | model.trained_nodes_.to_tensors("trained")
+    content = encode(description, tensors | {f"learned.{name}": each for name, each in learned_tensors.items()})
+    with atomic_path(path) as draft:
+        draft.write_bytes(content)
+
+
+def _restored(description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> "Detector":
+    model = detector(description["detector"], seed=description["seed"], device=device, **description["settings"])
+    model.preset, model.format_version_ = description["preset"], description["format_version"]
+    model.schema_ = Schema(**description["schema"])
+    model.calibration_ = description["calibration"] and Calibration(**description["calibration"])
+    model.threshold_, model.rounds_ = description["threshold"], description["rounds"]
+    model.weight_units_ = description["weight_units"]
+    model.held_out_, model.trained_nodes_ = (NodeSet.from_tensors(name, tensors) for name in ("held_out", "trained"))
+    with seeded(model.seed, model.device):
+        model.restore(description["learned"], tensors_under("learned.", tensors))
+    return model

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 
 from gadkit import ranks
 from gadkit.errors import InputError
-from gadkit.files import atomic_path
+from gadkit.files import atomic_path, clear_drafts
+from gadkit.training.model_file import decode, encode
 
 EVERY_SECONDS = 2.0
 _SUFFIX = ".checkpoint"
@@ -38,6 +37,10 @@ def checkpoints(folder: str | os.PathLike[str], every: float = EVERY_SECONDS) ->
     """Within it, networks save their training at the first end of an epoch after `every` seconds, and resume from that.
 
     If the block ends without an error, its checkpoints are deleted.
+
+    Args:
+        folder: where they are kept. A checkpoint counts only for the same data, settings and code.
+        every: the least time between two, in seconds.
     """
     keeping = _Keeping(Path(folder), every)
     token = _keeping.set(keeping)
@@ -46,11 +49,9 @@ def checkpoints(folder: str | os.PathLike[str], every: float = EVERY_SECONDS) ->
     finally:
         _keeping.reset(token)
     for path in keeping.used:
-        # With the draft of a write that was killed.
-        for each in (path, *path.parent.glob(f".*.{path.name}")):
-            each.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
     with suppress(OSError):
-        if keeping.used:
+        if clear_drafts(keeping.folder) or keeping.used:
             keeping.folder.rmdir()
 
 
@@ -69,8 +70,8 @@ class Checkpoint:
         if (together := ranks.current()) is not None:
             content = together.bytes_from_first(content)
         try:
-            tensors = load(content) if content else None
-        except SafetensorError as error:
+            tensors = decode(content)[1] if content or found else None
+        except ValueError as error:
             raise InputError(
                 f"A checkpoint in {self._keeping.folder} is damaged. Delete it to start afresh."
             ) from error
@@ -84,9 +85,7 @@ class Checkpoint:
             return
         if time.monotonic() - self._saved_at >= self._keeping.every or (final and "_path" in vars(self)):
             with atomic_path(self._path) as draft:
-                draft.write_bytes(
-                    save({name: each.detach().cpu().contiguous().clone() for name, each in tensors().items()})
-                )
+                draft.write_bytes(encode({}, tensors()))
             self._saved_at = time.monotonic()
 
     @cached_property

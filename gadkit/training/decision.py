@@ -25,8 +25,8 @@ class Calibration:
     def fit(cls, raw: Tensor, labels: Tensor) -> "Calibration":
         scores, anomalous = raw.double().cpu().numpy(), labels.cpu().numpy() == 1
         centre = float(np.median(scores))
-        gaps = np.abs(scores - centre)
-        unit = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+        distances = np.abs(scores - centre)
+        unit = float(np.median(distances[distances > 0])) if distances.any() else 1.0
         design = np.stack([(scores - centre) / unit, np.ones_like(scores)], 1)
         # Platt's softened targets keep the slope finite when validation is separated perfectly.
         targets = np.where(anomalous, (anomalous.sum() + 1) / (anomalous.sum() + 2), 1 / ((~anomalous).sum() + 2))
@@ -35,7 +35,7 @@ class Calibration:
             odds = design @ parameters
             return np.mean(np.logaddexp(0, odds) - targets * odds), (expit(odds) - targets) @ design / len(odds)
 
-        bounds = [(_LEAST_SLOPE / max(1.0, np.quantile(gaps, 0.99) / unit), None), (None, None)]
+        bounds = [(_LEAST_SLOPE / max(1.0, np.quantile(distances, 0.99) / unit), None), (None, None)]
         slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, method="L-BFGS-B", bounds=bounds).x
         return cls(float(slope / unit), float(intercept - slope * centre / unit))
 

@@ -25,6 +25,7 @@ from gadkit.training.nodes import exact_fields
 from gadkit.training.passes import Whole, passes_for
 from gadkit.training.passes.batched import scoring_fields
 from gadkit.training.passes.trial import obstacle
+from gadkit.training.randomness import seeded
 from gadkit.training.recipe import Recipe, Use
 from gadkit.training.schema import Schema
 
@@ -130,13 +131,21 @@ class RecipeDetector(Detector):
         return kind(self.network_, graph, self.schema_, self.seed, self.device).scores(nodes)
 
     @default_modes()
-    def outputs(self, graph: Graph) -> State:
-        """Every named value of a scoring pass over the whole graph on one device, such as the last embedding `h`."""
-        graph, network = self.prepare(graph), self.network_
+    def outputs(self, graph: Graph, *, use_all_labels: bool = False) -> State:
+        """Every named value of one scoring pass over the whole graph, on one device.
+
+        Args:
+            graph: any that `score` takes.
+            use_all_labels: whether a model that reads labels may read those of its held-out nodes, for any node.
+
+        Returns:
+            The state after the pass. `outputs(graph)["h"]` is the last embedding, with a row per node.
+        """
+        graph, network = self.prepare(graph, use_all_labels), self.network_
         if sampler := network.batch_sampler:
             everyone = torch.arange(graph.num_nodes, device=graph.device)
             graph = sampler.eval().field(graph, everyone, network.batch_hops, self.seed, network.reads_sides).graph
-        with self._seeded(), torch.no_grad():
+        with seeded(self.seed, self.device), torch.no_grad():
             return network.outputs(network.prepare(graph.to(self.device), self.schema_, self.seed))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -9,6 +9,7 @@ from scipy.special import logit
 from torch import Tensor
 
 from gadkit.training import Schema, tensors_under
+from gadkit_auto.tree_text import with_checked_trees
 
 _FAMILIES = ("neighbour-statistics", "beta-bands", "neighbour-labels")
 _STATISTICS = (("mean", "gap", "spread", "highest", "lowest", "second_mean"), ("low_band", "middle_band", "high_band"))
@@ -20,6 +21,7 @@ def upgraded(
     schema: Schema, saved: dict[str, Any], tensors: dict[str, Tensor]
 ) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """What today's `export` would give for the same model."""
+    tensors = with_checked_trees(tensors)
     layout, scale = saved["layout"], tensors_under("scale.", tensors)
     places = {name: (family, at) for family, names in enumerate(_STATISTICS) for at, name in enumerate(names)}
     derived = [

@@ -77,7 +77,9 @@ def test_the_page_shows_the_test_metrics_beside_the_baseline_and_the_suspects_in
     without_graph, _ = baseline(GRAPH, model.split_, test, seed=0)
     for metric in (average_precision_score, roc_auc_score):
         ours, theirs = metric(GRAPH.y[test], scores[test]), metric(GRAPH.y[test], without_graph)
-        assert f"bwgnn {ours:.3f} no graph {theirs:.3f}" in page.text
+        interval = r"95% interval (\S+) to (\S+)"
+        ends = re.search(f"bwgnn {ours:.3f} {interval} no graph {theirs:.3f} {interval}", page.text).groups()
+        assert float(ends[0]) < ours < float(ends[1]) and float(ends[2]) < theirs < float(ends[3])
     assert f"{model.predict(GRAPH).sum()} of 300 nodes flagged" in page.text
     assert re.findall(r"(acct-\d+) score", page.text) == list(GRAPH.ids_of(top_suspects(GRAPH, scores)))
     assert all(title in page.text for title in ("Precision and recall", "Alert budget", "Spectrum"))

@@ -57,7 +57,10 @@ def test_from_tables_to_suspects_and_on_to_the_next_tables():
     assert {path.name for path in Path("out").iterdir()} == set(results.FILES)
     written = rows("out/scores.csv")
     assert list(written[0]) == ["id", "score", "rank", "flagged", "label", "split"]
-    assert [row["flagged"] for row in written] == ["1"] * 7 + ["0"] * 593
+    assert [row["flagged"] for row in written if row["label"] != "1"][:8] == ["1"] * 7 + ["0"]
+    assert "7 new suspects" in printed
+    low, high = metrics("out")["test"]["auprc_interval"]
+    assert f"{metrics('out')['test']['auprc']:.3f} ({low:.3f} to {high:.3f})" in printed
     test = [(int(row["label"]), float(row["score"])) for row in written if row["split"] == "test"]
     assert metrics("out")["test"]["auroc"] == pytest.approx(roc_auc_score(*zip(*test, strict=True)))
     assert metrics("out")["detector"] == "auto"
@@ -67,6 +70,7 @@ def test_from_tables_to_suspects_and_on_to_the_next_tables():
     for options, same in (("", True), (ROLES, True), ("--use-all-labels", False)):
         run(f"{command} {options}")
         assert (scores("new.csv") == scores("out/scores.csv")) == same
+    assert "3 new suspects" in run(f"{command} --top 3")
 
 
 def test_score_takes_a_budget_and_a_day_and_explain_a_guarded_id(no_report):
@@ -109,15 +113,37 @@ def test_a_graph_file_needs_no_duckdb_and_its_leaks_are_named():
     assert scores("again.csv") == pytest.approx(scores("out/scores.csv"))
 
 
-def test_an_interrupted_run_leaves_the_earlier_outputs(no_report, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def fail(*_):
+    raise RuntimeError("a later step")
 
+
+def test_a_failure_in_the_results_leaves_the_earlier_ones_and_keeps_the_model(no_report, monkeypatch):
     run(f"fit graph.npz {QUICK} --out out")
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
-    monkeypatch.setattr(results, "write_report", interrupt)
-    run(f"fit graph.npz {QUICK} --seed 1 --out out")
+    with monkeypatch.context() as broken, pytest.raises(RuntimeError, match="later step"):
+        broken.setattr(results, "write_scores", fail)
+        run(f"fit graph.npz {QUICK} --seed 1 --out out")
+    assert gadkit.load_detector("out/unfinished.gadkit").seed == 1
+    assert {path: path.read_bytes() for path in Path("out").iterdir() if path.stem != "unfinished"} == before
+    run(f"fit graph.npz {QUICK} --out out")
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+def test_a_failure_in_the_report_costs_only_the_report(no_report, monkeypatch):
+    run(f"fit graph.npz {QUICK} --out out")
+    monkeypatch.setattr(results, "write_report", fail)
+    with pytest.raises(RuntimeError, match="later step"):
+        run(f"fit graph.npz {QUICK} --seed 1 --out out")
+    assert gadkit.load_detector("out/model.gadkit").seed == metrics("out")["seed"] == 1
+    assert {path.name for path in Path("out").iterdir()} == {"model.gadkit", "metrics.json", "scores.csv"}
+
+
+def test_a_file_s_own_split_is_used_on_any_device(device):
+    row = np.arange(100)
+    np.savez("own.npz", **np.load("graph.npz"), train_mask=row < 50, val_mask=row // 25 == 2, test_mask=row >= 75)
+    assert "split that came with the data" in run(f"fit own.npz {QUICK} --device {device} --top 3 --refit --out out")
+    assert {int(each["id"]) for each in rows("out/scores.csv") if each["split"] == "test"} == set(range(75, 100))
+    assert metrics("out")["split"] == "from the data"
 
 
 @pytest.mark.parametrize(

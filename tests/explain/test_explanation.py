@@ -258,12 +258,12 @@ def test_columns_that_a_model_derives_are_causes_by_name(device):
     ]
 
 
-def test_held_out_labels_reach_neither_the_model_nor_the_explanation():
+def test_held_out_labels_reach_no_explanation_of_a_held_out_node():
     model = fitted("gaga")
     held_out = torch.cat([model.split_.val, model.split_.test])
     flipped = GRAPH.with_labels(GRAPH.y.index_copy(0, held_out, 1 - GRAPH.y[held_out]))
     seen = set()
-    for row in TABLES.paid[:4]:
+    for row in [row for row in TABLES.paid if row in held_out][:4]:
         explanation = model.explain(GRAPH, f"n{row}")
         assert explanation == model.explain(flipped, f"n{row}")
         for cause in explanation.neighbours:

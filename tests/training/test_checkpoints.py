@@ -63,6 +63,16 @@ def test_a_resumed_run_ends_with_the_bits_of_an_uninterrupted_one(
     assert not (tmp_path / "kept").exists()
 
 
+def test_a_checkpoint_with_empty_tensors_resumes(tmp_path, epochs):
+    without_categories, model = gadkit.graph.fraud_rings(300), gadkit.detector("bwgnn", epochs=3)
+    epochs.limit = 2
+    with pytest.raises(Crash), gadkit.checkpoints(tmp_path, every=0):
+        model.fit(without_categories)
+    with gadkit.checkpoints(tmp_path):
+        model.fit(without_categories)
+    assert epochs == [0, 1, 2]
+
+
 def test_another_run_starts_afresh_and_leaves_the_checkpoint(tmp_path, epochs):
     graph, model = varied(600), gadkit.detector("mlp", epochs=3)
     crashed(model, tmp_path, epochs, 2)
@@ -83,6 +93,8 @@ def test_another_run_starts_afresh_and_leaves_the_checkpoint(tmp_path, epochs):
 def test_a_damaged_checkpoint_is_named(tmp_path, epochs):
     crashed(model := gadkit.detector("mlp", epochs=3), tmp_path, epochs, 2)
     (path,) = tmp_path.iterdir()
-    path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(gadkit.InputError, match="damaged"), gadkit.checkpoints(tmp_path):
-        model.fit(varied(600))
+    whole = path.read_bytes()
+    for content in (b"", whole[:-9], whole[:-1] + bytes([whole[-1] ^ 1])):
+        path.write_bytes(content)
+        with pytest.raises(gadkit.InputError, match="damaged"), gadkit.checkpoints(tmp_path):
+            model.fit(varied(600))

@@ -1,21 +1,17 @@
 """Settings, labels, thresholds and the model file, whatever the method."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from sklearn.base import clone
 from sklearn.metrics import f1_score
-from sklearn.model_selection import ParameterGrid
+from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 import gadkit
 from gadkit import Graph, InputError, Split
 from gadkit.errors import BackendError, NotFittedError
 from gadkit.graph import fraud_rings
-from gadkit.training.held_out import id_hashes
+from gadkit.training.node_set import id_hashes
 
 GRAPH = fraud_rings(400, fraud_share=0.2)
 
@@ -43,6 +39,8 @@ def model():
         ({"filter": "chebyshef"}, "Did you mean 'chebyshev'"),
         ({"filter.ordr": 3}, "Did you mean 'order'"),
         ({"filter": torch.nn.ReLU}, "gadkit.register"),
+        ({"random_state": 1}, "seed="),
+        ({"contamination": 0.1}, "top=K"),
         ({"seed": -1}, "seed"),
         ({"device": "gpu"}, "Unknown device"),
     ],
@@ -114,10 +112,6 @@ def test_metrics_are_those_of_predict(model):
 def test_scores_are_calibrated_on_validation(model):
     val = model.split_.val
     assert float(model.score(GRAPH)[val].mean()) == pytest.approx(float(GRAPH.y[val].double().mean()), abs=0.02)
-
-
-def test_an_alert_budget_sets_the_threshold():
-    assert quick().fit(GRAPH, top=17).predict(GRAPH).sum() == 17
 
 
 def test_without_validation_the_last_epoch_is_kept_and_the_training_rate_flagged():
@@ -193,40 +187,6 @@ def test_id_hashes_never_change_and_ignore_their_company():
     assert len(id_hashes(Graph(torch.ones(50_000, 1)), torch.arange(50_000)).unique()) == 50_000
 
 
-def test_a_truncated_or_foreign_model_file_is_named(model, tmp_path):
-    path = tmp_path / "model.gadkit"
-    model.save(path)
-    whole = path.read_bytes()
-    save_file({"weight": torch.ones(1)}, tmp_path / "foreign")
-    torch.save({}, tmp_path / "pickled")
-    others = [(tmp_path / name).read_bytes() for name in ("foreign", "pickled")]
-    for content in (b"", whole[:7], whole[:200], whole[:-1], *others):
-        path.write_bytes(content)
-        with pytest.raises(InputError, match=r"model\.gadkit is truncated, damaged or not a gadkit model"):
-            gadkit.load_detector(path)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [({"format_version": 99}, "Upgrade"), ({"detector": "gone"}, "'gone'.*install"), ({"learned": {}}, "damaged")],
-)
-def test_a_model_that_cannot_be_opened_says_what_to_do(model, tmp_path, change, cause):
-    model.save(tmp_path / "first")
-    with safe_open(tmp_path / "first", "pt") as file:
-        description = json.loads(file.metadata()["gadkit"]) | change
-    save_file(load_file(tmp_path / "first"), tmp_path / "second", {"gadkit": json.dumps(description)})
-    with pytest.raises(InputError, match=cause):
-        gadkit.load_detector(tmp_path / "second")
-
-
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    (tmp_path / "file").write_text("old")
-    with pytest.raises(KeyboardInterrupt), gadkit.files.atomic_path(tmp_path / "file") as draft:
-        draft.write_text("half")
-        raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
-
-
 @pytest.mark.parametrize("trained", [False, True])
 def test_weights_must_be_given_as_in_training(trained):
     x, y, index = torch.randn(60, 2), torch.arange(60) % 2, torch.randint(60, (2, 100))
@@ -235,7 +195,40 @@ def test_weights_must_be_given_as_in_training(trained):
         return gadkit.Graph(x, {"r": gadkit.Edges(index[:, :count], torch.ones(count) if weighted else None)}, y)
 
     model = gadkit.detector("gcn", epochs=1).fit(graph(trained))
-    with pytest.raises(gadkit.InputError, match=r"weights in this graph, but had \w+ in training"):
-        model.score(graph(not trained))
+    for call in (model.score, model.refit, model.outputs, lambda other: model.explain(other, 0)):
+        with pytest.raises(gadkit.InputError, match=r"weights in this graph, but had \w+ in training"):
+            call(graph(not trained))
     assert model.score(graph(not trained, 0)).isfinite().all()
     assert model.fit(graph(trained, 0)).score(graph(not trained)).isfinite().all()
+
+
+def test_refit_takes_weights_in_another_unit():
+    index, weight = torch.randint(400, (2, 900)), torch.rand(900) + 1
+    dollars, cents = (GRAPH.with_relations({"r": gadkit.Edges(index, weight * unit)}) for unit in (1, 128))
+    assert torch.equal(*(quick().fit(dollars).refit(graph).score(graph) for graph in (dollars, cents)))
+
+
+@pytest.mark.parametrize("name", ["bwgnn", "gaga", "ghrn"])
+def test_a_new_preset_decides_all_that_was_not_chosen_by_hand(name, tmp_path):
+    model = gadkit.detector(name, epochs=1)
+    model.fit(GRAPH).save(tmp_path / "model")
+    paper = gadkit.detector(name, epochs=1, preset="paper").all_settings()
+    assert paper != model.all_settings()
+    for restated in (gadkit.load_detector(tmp_path / "model"), clone(model).set_params(**model.get_params())):
+        assert restated.all_settings() == model.all_settings()
+        assert restated.set_params(preset="paper").all_settings() == paper
+        assert restated.set_params(preset=None).all_settings() == model.all_settings()
+
+
+@pytest.mark.parametrize(
+    ("call", "way"),
+    [
+        (lambda: quick().fit(GRAPH.to_pyg()), "Graph.from_pyg"),
+        (lambda: quick().fit(GRAPH, GRAPH.y), "Labels are part of the graph"),
+        (lambda: GridSearchCV(quick(), {"hidden": [4, 8]}, cv=2).fit(GRAPH.x), "ParameterGrid"),
+        (lambda: gadkit.detector("auto").outputs(GRAPH), "bwgnn"),
+    ],
+)
+def test_habits_from_other_libraries_are_shown_the_way(call, way):
+    with pytest.raises(InputError, match=way):
+        call()

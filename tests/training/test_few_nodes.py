@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from graphs import varied
@@ -67,6 +68,32 @@ def test_nodes_by_row_mask_or_id():
     ):
         with pytest.raises(InputError, match=cause):
             model.score(varied(), nodes=nodes)
+
+
+def test_an_integer_that_could_be_a_row_or_an_id_is_refused():
+    x, y = torch.randn(50, 2), torch.arange(50) % 2
+    graph, plain = gadkit.Graph(x, y=y, ids=torch.arange(50) * 2 + 30), gadkit.Graph(x, y=y, ids=torch.arange(50))
+    model = fitted("mlp", graph)
+    whole = model.score(graph)
+    for call in (model.score, model.predict):
+        for nodes in ([40], [3, 40], np.array([40], object)):
+            with pytest.raises(InputError, match=r"rows=.*'40'"):
+                call(graph, nodes=nodes)
+    with pytest.raises(InputError, match=r"row=.*'40'"):
+        model.explain(graph, 40)
+    for given, row in (({"rows": [40]}, 40), ({"nodes": ["40"]}, 5), ({"nodes": [60]}, 15), ({"nodes": [3]}, 3)):
+        torch.testing.assert_close(model.score(graph, **given), whole[[row]], rtol=1e-5, atol=0)
+        assert model.predict(graph, **given) == model.predict(graph)[row]
+    torch.testing.assert_close(model.score(plain, nodes=[40]), whole[[40]], rtol=1e-5, atol=0)
+    explained = model.explain(graph, row=40), model.explain(graph, "40"), model.explain(graph, 60)
+    assert [each.node_id for each in explained] == ["110", "40", "60"]
+    for given, cause in (
+        ({"rows": ["40"]}, "integers"),
+        ({"rows": [50]}, "range"),
+        ({"rows": [1], "nodes": [1]}, "both"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            model.score(graph, **given)
 
 
 def test_a_sampler_that_declares_nothing_gets_a_full_pass(scratch_registry):

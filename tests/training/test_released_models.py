@@ -34,9 +34,20 @@ def fixed_graph():
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.gadkit")), ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_released_model_scores_as_it_did(path):
+def test_a_released_model_scores_as_it_did_also_when_saved_again(path, tmp_path):
     expected = torch.tensor(json.loads(path.with_suffix(".json").read_text()), dtype=torch.float64)
-    torch.testing.assert_close(gadkit.load_detector(path).score(fixed_graph()), expected, rtol=1e-3, atol=1e-4)
+    model = gadkit.load_detector(path)
+    torch.testing.assert_close(model.score(fixed_graph()), expected, rtol=1e-3, atol=1e-4)
+    model.save(tmp_path / "again")
+    assert torch.equal(gadkit.load_detector(tmp_path / "again").score(fixed_graph()), model.score(fixed_graph()))
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("v[!1]/mlp.gadkit")), ids=lambda path: path.parent.name)
+def test_a_released_model_knows_its_training_nodes_by_id_and_by_row(path):
+    graph, model = fixed_graph(), gadkit.load_detector(path)
+    for each in (graph, gadkit.Graph(graph.x, graph.relations, graph.y)):
+        with pytest.raises(gadkit.InputError, match="trained on 60 of"):
+            model.evaluate(each, gadkit.Split([], [], np.arange(150)))
 
 
 def test_every_detector_has_a_file_of_the_current_format():
@@ -53,4 +64,5 @@ if __name__ == "__main__":
                 graph.with_labels(None) if "unsupervised" in title else graph
             )
             model.save(path)
+            print(f"Wrote {path}")
             path.with_suffix(".json").write_text(json.dumps([float(f"{score:.6g}") for score in model.score(graph)]))

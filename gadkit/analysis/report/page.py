@@ -15,16 +15,25 @@ from gadkit.errors import InputError
 from gadkit.explain import Effort, Explainer
 from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split
-from gadkit.training import Detector
-from gadkit.training.metrics import Ranking, evaluate, has_both_classes
+from gadkit.training import Detector, default_modes
+from gadkit.training.metrics import Ranking, has_both_classes
 
 _EFFORT = Effort(links=600, tests=16)
 
 
+@default_modes()
 def write_report(
     path: str | os.PathLike[str], model: Detector, graph: Graph, scores: Tensor, split: Split | None = None
 ) -> None:
-    """`scores` are `model.score(graph)`. Metrics need a split with both classes among its test or validation nodes."""
+    """Write one offline HTML page, atomically.
+
+    Args:
+        path: the file to write.
+        model, graph: a fitted detector, and a graph that it scores.
+        scores: the (N,) result of `model.score(graph)`.
+        split: for the metrics, which need both classes among its test or validation nodes. As in `evaluate`, nodes
+            that the model trained on are refused there.
+    """
     import jinja2
 
     if scores.shape != (graph.num_nodes,):
@@ -50,11 +59,11 @@ def write_report(
         version=gadkit.__version__,
         model=model,
         graph=graph,
-        flagged=int((scores > model.threshold_).sum()),
+        flagged=int(model.flags_for(graph, scores).sum()),
         labelled=int((graph.labels >= 0).sum()),
         known_anomalies=int((graph.labels == 1).sum()),
         quality=quality,
-        ranks=None if quality else charts.scores_by_rank(scores, model.threshold_),
+        ranks=None if quality else charts.scores_by_rank(scores[model.schema_.ranked(graph)], model.threshold_),
         spectrum=energy_by_frequency(graph, relations),
         suspects=suspects,
         relations=relations,
@@ -74,7 +83,7 @@ def _quality(model: Detector, graph: Graph, scores: Tensor, split: Split | None)
     if not has_both_classes(labels[nodes]):
         return None
     rankings = {"model": Ranking(scores[nodes], labels[nodes])}
-    metrics = {"model": evaluate(scores[nodes], labels[nodes], model.threshold_)}
+    metrics = {"model": model.evaluate(graph, split, scores)["test" if part == "test" else "val"]}
     if without_graph := baseline(graph, split, nodes, model.seed):
         rankings["baseline"], metrics["baseline"] = Ranking(without_graph[0], labels[nodes]), without_graph[1]
     alerted = scores[nodes] > model.threshold_
@@ -92,8 +101,8 @@ def _quality(model: Detector, graph: Graph, scores: Tensor, split: Split | None)
 
 def _suspects(model: Detector, graph: Graph, scores: Tensor, split: Split | None) -> list[dict[str, Any]]:
     explainer = Explainer(model, graph, scores, _EFFORT)
-    known, flagged, suspects = known_labels(graph, split), scores > model.threshold_, []
-    for row in top_suspects(graph, scores).tolist():
+    known, flagged, suspects = known_labels(graph, split), model.flags_for(graph, scores), []
+    for row in top_suspects(graph, scores, among=model.schema_.ranked(graph)).tolist():
         explanation = explainer.explain(row)
         suspects.append(
             {

@@ -20,9 +20,19 @@ def known_labels(graph: Graph, split: Split | None) -> Tensor:
     return known
 
 
-def top_suspects(graph: Graph, scores: Tensor, count: int = 10) -> Tensor:
-    """The rows with the highest scores, leaving out every node that is labelled an anomaly."""
-    candidates = (graph.labels.cpu() != 1).nonzero()[:, 0]
+def top_suspects(graph: Graph, scores: Tensor, count: int = 10, among: Tensor | None = None) -> Tensor:
+    """The nodes to look at first, leaving out every node that is labelled an anomaly.
+
+    Args:
+        graph: the one that was scored.
+        scores: (N,), higher for the more anomalous.
+        count: the most to give.
+        among: an (N,) mask of the nodes that may be listed, if not all.
+
+    Returns:
+        Up to `count` rows on the CPU, from the highest score down.
+    """
+    candidates = ((graph.labels.cpu() != 1) & (True if among is None else among.cpu())).nonzero()[:, 0]
     return candidates[scores.cpu()[candidates].argsort(descending=True, stable=True)[:count]]
 
 
