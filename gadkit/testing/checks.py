@@ -247,6 +247,7 @@ CHECKS: dict[str, Callable[[Maker], None]] = {
         score_direction,
         registered_parameters,
         callers_state,
+        neutral_gaps,
     )
 }
 

@@ -1,9 +1,10 @@
-"""Runs the checks on a detector, or on a single part inside a plain recipe."""
+"""Runs the checks on a detector, or on a single part inside a plain detector."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from gadkit.errors import unknown_name
+from gadkit.features import Family
 from gadkit.hooks import Part, registry
 from gadkit.testing.checks import CHECKS, CheckFailed, Maker, shapes
 from gadkit.training import detector
@@ -11,7 +12,7 @@ from gadkit.training.dry_run import gives_score
 
 
 def maker_for(name: str, **settings: Any) -> Maker:
-    """Makes the detector of that name or, failing that, a GCN with the part of that name in its slot."""
+    """Makes the detector of that name or, failing that, a plain one with the part of that name."""
     kinds = [entry.kind for entry in registry().entries() if entry.name == name]
     if not kinds:
         known = {entry.name for entry in registry().entries()}
@@ -25,6 +26,8 @@ def maker_for(name: str, **settings: Any) -> Maker:
 
 def _host(kind: str, choice: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     part = registry().get(kind, choice["name"])
+    if issubclass(part, Family):
+        return "auto", {"features": [choice], "neural": False}
     if kind == "loss" and not gives_score(part):
         return "gcn", {"extra_losses": choice}
     # A second layer would run the filter at another width than the one that it was built for.

@@ -50,8 +50,8 @@ def values_handled(work: Work) -> int:
 
     def note(name: str, given: list[Tensor], made: list[Tensor]) -> None:
         nonlocal total
-        known = {each.untyped_storage().data_ptr() for each in given}
-        new = [each for each in made if each.untyped_storage().data_ptr() not in known]
+        known = {each.untyped_storage() for each in given}
+        new = [each for each in made if each.untyped_storage() not in known]
         total += sum(each.numel() for each in (given if name in _REDUCTIONS else new))
 
     with _Watcher(note):

@@ -78,7 +78,7 @@ def test_plugins_list_shows_origins_and_settings():
     assert "order=2 self_loops=False" in run("plugins", "list").output
 
 
-@pytest.mark.parametrize("kind", [None, "encoder", "sampler", "loss"])
+@pytest.mark.parametrize("kind", [None, "family", "encoder", "sampler", "loss"])
 def test_a_new_plugin_is_short_and_passes_its_checks(kind, tmp_path, scratch_registry):
     assert run("plugins", "new", "my-idea", "--out", tmp_path, *(["--kind", kind] if kind else [])).exit_code == 0
     project = tomllib.loads((tmp_path / "pyproject.toml").read_text())["project"]

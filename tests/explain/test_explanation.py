@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import gadkit
 from gadkit import Edges, Graph, InputError, SharedKey, Split, ops
 from gadkit.explain import DerivedColumns, Effort, Explainer
-from gadkit.hooks import registry
+from gadkit.hooks import Filter, registry
 from gadkit.training import Detector
 
 DETECTORS = sorted(registry().names("detector"))
@@ -256,6 +256,19 @@ def test_columns_that_a_model_derives_are_causes_by_name(device):
     assert [(str(each), each.effect, each.score_without) for each in explanation.features] == [
         ("inflow: 7 (typical: 1.5)", 11, 8)
     ]
+
+
+def test_a_filter_added_to_auto_is_a_reason_by_name(scratch_registry, device):
+    class Outlying(Filter):
+        def forward(self, relation, h):
+            return ops.neighbour_max(relation, h)
+
+    gadkit.register("outlying", Outlying)
+    model = gadkit.detector("auto", features=["outlying"], neural=False, rounds=40, device=device).fit(GRAPH)
+    explanation = model.explain(GRAPH, f"n{TABLES.paid[3]}")
+    best = explanation.features[0]
+    assert "outlying" in best.name and "marker" in best.name and best.name in str(explanation)
+    assert best.value > best.typical and best.score_without < explanation.score / 2
 
 
 def test_held_out_labels_reach_no_explanation_of_a_held_out_node():

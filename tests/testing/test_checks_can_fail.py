@@ -8,6 +8,7 @@ from torch import nn
 
 import gadkit
 from gadkit import ops
+from gadkit.features import Family
 from gadkit.hooks import Encoder, Filter, Loss
 from gadkit.testing import CHECKS, CheckFailed, check_plugin, maker_for
 from gadkit.training import Detector
@@ -172,6 +173,14 @@ class Mixing(Filter):
         return h + self.linear(ops.neighbour_mean(relation, h))
 
 
+class LooksFurtherThanItSays(Family, Filter):
+    def forward(self, relation, h):
+        return ops.neighbour_mean(relation, ops.neighbour_mean(relation, h))
+
+    def columns(self, inputs, relation):
+        return [f"{name} two {relation} steps away" for name in inputs]
+
+
 FAULTS = [
     ("shapes", Constant, "same score"),
     ("determinism", Unseeded, "same seed"),
@@ -180,6 +189,7 @@ FAULTS = [
     ("save_and_load", Forgetful, "Saving and loading"),
     ("unseen_nodes", Transductive, "out of bounds"),
     ("any_subset", CentresTheBatch, "three nodes alone"),
+    ("any_subset", LooksFurtherThanItSays, "three nodes alone"),
     ("isolated_nodes", DividesByDegree, "not finite"),
     ("untouched_inputs", Scribbler, "degrees changed"),
     ("awkward_features", ChokesOnGaps, "not finite"),
@@ -199,7 +209,7 @@ FAULTS = [
 
 
 def test_every_check_has_a_fault():
-    assert {check for check, _, _ in FAULTS} == set(CHECKS) | {"neutral_gaps", "time_growth"}
+    assert {check for check, _, _ in FAULTS} == set(CHECKS) | {"time_growth"}
 
 
 def test_a_sound_detector_passes(scratch_registry):
