@@ -52,6 +52,11 @@ class Method(Configured):
         """Whether it works in mini-batches, and leaves the graph where it is."""
         return False
 
+    @property
+    def draws_in_scoring(self) -> bool:
+        """Whether `raw_scores` may draw from torch's generators. If not, threads need not take turns to score."""
+        return True
+
     def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
         """Train afresh.
 

@@ -1,6 +1,7 @@
 """What a fitted model does with a graph: which labels each node may read, and its scores and flags."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -125,7 +126,7 @@ class Scoring(Method):
     def score_prepared(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
         """(n,) float64 for the (n,) rows `nodes` of a graph that `prepare` gave. `ids_of` names a row in an error."""
         placed = self._placed(graph)
-        with seeded(self.seed, self.device), torch.no_grad():
+        with seeded(self.seed, self.device) if self.draws_in_scoring else nullcontext(), torch.no_grad():
             raw = self.raw_scores(placed, nodes.to(placed.device))
         raw = torch.as_tensor(raw, dtype=torch.float64, device=nodes.device)
         if raw.shape != nodes.shape:

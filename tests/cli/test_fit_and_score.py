@@ -92,6 +92,16 @@ def test_refit_changes_the_model_alone(no_report):
     assert (metrics("all")["refit"], metrics("all")["split"]) == (True, "by time")
 
 
+def test_ids_that_only_edges_name_are_scored_but_neither_flagged_nor_listed():
+    Path("n.csv").write_text("id,z,y\n" + "".join(f"a{i},{i % 7},{int(i % 4 == 0)}\n" for i in range(80)))
+    Path("e.csv").write_text("source,target\n" + "".join(f"a{i},other{i % 30}\n" for i in range(80)))
+    printed = run(f"fit --nodes n.csv --edges e.csv --label y {QUICK} --top 60 --out out")
+    run("score out/model.gadkit --nodes n.csv --edges e.csv --top 60 --out again.csv")
+    for written in (rows("out/scores.csv"), rows("again.csv")):
+        assert [(row["id"][0], row["flagged"]) for row in written] == [("a", "1")] * 80 + [("o", "0")] * 30
+    assert "other" not in printed[printed.index("Top suspects") :]
+
+
 def test_a_list_of_frauds_names_its_option(no_report):
     Path("frauds.csv").write_text("\n".join(row["account"] for row in rows("accounts.csv") if row["fraud"] == "yes"))
     command = f"fit {TABLES} --labels frauds.csv {QUICK} --out out"
