@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gadkit import io as io
     from gadkit import ops as ops
     from gadkit.errors import BackendError as BackendError
     from gadkit.errors import GadkitError as GadkitError
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
     from gadkit.hooks import hookimpl as hookimpl
     from gadkit.hooks import register as register
     from gadkit.io import load as load
-    from gadkit.io import prepare as prepare
-    from gadkit.io import read_tables as read_tables
+    from gadkit.io.tables import TableWarning as TableWarning
     from gadkit.ranks import distributed as distributed
+    from gadkit.tables import prepare as prepare
+    from gadkit.tables import read_tables as read_tables
     from gadkit.training import checkpoints as checkpoints
     from gadkit.training import detector as detector
     from gadkit.training import load_detector as load_detector
@@ -32,11 +34,13 @@ _HOMES = {
     "errors": ("BackendError", "GadkitError", "InputError", "NotFittedError", "RankError"),
     "graph": ("Edges", "Graph", "Relation", "SharedKey", "Split"),
     "hooks": ("hookimpl", "register"),
-    "io": ("load", "prepare", "read_tables"),
+    "io": ("load",),
+    "io.tables": ("TableWarning",),
     "ranks": ("distributed",),
+    "tables": ("prepare", "read_tables"),
     "training": ("checkpoints", "detector", "load_detector"),
 }
-_SUBPACKAGES = {*_HOMES, "analysis", "ops", "parts", "testing"}
+_SUBPACKAGES = {*(home for home in _HOMES if "." not in home), "analysis", "ops", "parts", "testing"}
 __all__ = ["ops", *(name for names in _HOMES.values() for name in names)]  # noqa: PLE0604
 
 

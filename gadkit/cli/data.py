@@ -16,7 +16,7 @@ from gadkit.errors import InputError
 
 if TYPE_CHECKING:
     from gadkit.graph import Graph
-    from gadkit.io.tables import Tables
+    from gadkit.tables import Tables
     from gadkit.training import Detector
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq"}
@@ -52,15 +52,16 @@ class Data:
     directed: Annotated[bool, typer.Option("--directed", help="Keep the direction of edges.")] = False
     weight: Annotated[str | None, _option("COL", "The edges' positive weights.")] = None
     time: Annotated[list[str] | None, _option("COL", "Fit on the past and test on the future; may repeat.")] = None
+    separator: Annotated[str | None, _option("S", "Between the cells of text files, such as ; or tab.")] = None
     decimal_comma: Annotated[
         bool | None, typer.Option("--decimal-comma/--no-decimal-comma", help="Whether 1,5 is one and a half.")
     ] = None
     encoding: Annotated[str | None, _option("NAME", "Of text files that are not UTF-8, such as cp1252.")] = None
-    as_of: Annotated[str | None, _option("DATE", "With a saved model, the day that the tables describe.")] = None
+    as_of: Annotated[str | None, _option("DATE", "The day that the tables describe, from which ages count.")] = None
 
     def read(self, model: "Detector | None" = None) -> "Tables":
         """The graph with what was understood of it, read as the model's training data was if a model is given."""
-        from gadkit.io.tables import Tables
+        from gadkit.tables import Tables
 
         if self.path is not None:
             return Tables.of(gadkit.load(self._checked_path(self.path)))

@@ -20,9 +20,9 @@ from gadkit.analysis.report import top_suspects, write_report
 from gadkit.files import atomic_path
 from gadkit.graph import Graph
 from gadkit.io.scores import describe_flags, write_scores
-from gadkit.io.tables import Tables
 from gadkit.io.tables.summary import printable
 from gadkit.progress import progress_bar
+from gadkit.tables import Tables
 from gadkit.training import Detector
 from gadkit.training.metrics import TITLES
 

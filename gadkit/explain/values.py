@@ -41,7 +41,7 @@ def readable(graph: Graph, column: int, value: float) -> str | float | None:
         return None
     if name in graph.categories:
         return graph.categories[name][int(value)]
-    counted_from = graph.origin.get("ages", {}).get(name)
+    counted_from = next((age.day for age in graph.spec.ages if age.name == name), None) if graph.spec else None
     if counted_from is not None and name.endswith(" (days ago)"):
         # Rounded to the minute first, so that float32 does not move midnight into the day before.
         day = np.datetime64(round((counted_from - value) * _MINUTES_PER_DAY), "m").astype("datetime64[D]")

@@ -1,7 +1,9 @@
 """Named feature families, and the fitted pipeline that runs them. They register as any plugin's parts do."""
 
+from gadkit.features.ages import Ages
 from gadkit.features.catalogue import Choice
 from gadkit.features.degrees import AppendDegrees, Degrees
+from gadkit.features.edge_summaries import EdgeSummaries
 from gadkit.features.family import Family
 from gadkit.features.labels import NeighbourLabels
 from gadkit.features.own_values import OwnValues
@@ -11,10 +13,12 @@ from gadkit.features.statistics import BetaBands, NeighbourStatistics, Statistic
 from gadkit.hooks import hookimpl
 
 __all__ = [
+    "Ages",
     "AppendDegrees",
     "BetaBands",
     "Choice",
     "Degrees",
+    "EdgeSummaries",
     "Family",
     "FeatureRows",
     "NeighbourLabels",
@@ -35,4 +39,10 @@ def gadkit_filters() -> dict[str, type]:
         "neighbour-statistics": NeighbourStatistics,
         "beta-bands": BetaBands,
         "neighbour-labels": NeighbourLabels,
+        "edge-summaries": EdgeSummaries,
     }
+
+
+@hookimpl
+def gadkit_encoders() -> dict[str, type]:
+    return {"ages": Ages}

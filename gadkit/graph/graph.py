@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
-from types import MappingProxyType, ModuleType
-from typing import Any, ParamSpec, TypeVar
+from types import MappingProxyType
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+import gadkit
 from gadkit.errors import InputError
 from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, require_length
 from gadkit.graph.building import build_relation
@@ -17,6 +18,7 @@ from gadkit.graph.mapped import is_mapped, spans, spilled, take
 from gadkit.graph.relation import Relation
 from gadkit.graph.split import Split
 from gadkit.graph.stored_ids import StoredIds
+from gadkit.graph.table_spec import TableSpec
 from gadkit.torch_state import default_modes
 
 MAX_NODES = 2**31 - 1
@@ -48,7 +50,6 @@ class Graph:
         feature_names: F distinct names, by which a model finds its columns.
         categories: for each categorical feature, by name, the values that its codes 0, 1, ... stand for.
         splits: splits that came with the data.
-        origin: how the graph was read, as JSON values. A model keeps it, to read later data alike.
     """
 
     x: Tensor
@@ -57,10 +58,11 @@ class Graph:
     splits: tuple[Split, ...]
     # (N,) bool on the CPU: the nodes that only edges name, beside those of a node table. None if there are none.
     context: Tensor | None
+    # How it was read from tables. A model keeps this, to read later tables alike.
+    spec: TableSpec | None
     _ids: np.ndarray | StoredIds | None
     _relations: dict[str, Relation]
     _categories: dict[str, tuple[str, ...]]
-    _origin: dict[str, Any]
 
     @_builds
     def __init__(
@@ -73,7 +75,6 @@ class Graph:
         feature_names: Sequence[str] | None = None,
         categories: Mapping[str, Sequence[str]] | None = None,
         splits: Sequence[Split] = (),
-        origin: Mapping[str, Any] | None = None,
     ) -> None:
         relations = {} if relations is None else relations
         if not isinstance(relations, Mapping) or not all(isinstance(name, str) for name in relations):
@@ -92,7 +93,7 @@ class Graph:
             context=None,
             _relations={name: build_relation(name, links, num_nodes).to(device) for name, links in relations.items()},
             _categories=_checked_categories(categories or {}, features, names or ()),
-            _origin=dict(origin or {}),
+            spec=None,
         )
 
     @staticmethod
@@ -104,43 +105,45 @@ class Graph:
         feature_names: tuple[str, ...] | None,
         categories: dict[str, tuple[str, ...]],
         splits: tuple[Split, ...],
-        origin: dict[str, Any],
+        spec: TableSpec | None,
         context: Tensor | None,
     ) -> "Graph":
         """For readers that have checked their arrays, which may lie in files. Nothing is copied."""
-        named = {"_ids": ids, "feature_names": feature_names, "_categories": categories, "_origin": origin}
+        named = {"_ids": ids, "feature_names": feature_names, "_categories": categories, "spec": spec}
         return object.__new__(Graph)._replace(x=x, _relations=relations, y=y, splits=splits, context=context, **named)
+
+    # The readers and conversions build on Graph. These are short for the public calls, which the top package binds.
 
     @staticmethod
     def from_tables(nodes: Any = None, edges: Any = None, **options: Any) -> "Graph":
-        """A graph from table files or data frames. `gadkit.io.tables.read_tables` describes the options."""
+        """A graph from table files or data frames. `gadkit.read_tables` describes the options."""
         if options.get("time") is not None:
             raise InputError("A graph cannot hold a split by time; use gadkit.read_tables(..., time=...).fit(model).")
-        return _io().read_tables(nodes, edges, **options).graph
+        return gadkit.read_tables(nodes, edges, **options).graph
 
     @staticmethod
     def from_pyg(data: Any, directed: bool = False) -> "Graph":
         """From a PyG `Data`, or a `HeteroData` with one node type."""
-        return _io().from_pyg(data, directed)
+        return gadkit.io.from_pyg(data, directed)
 
     @staticmethod
     def from_scipy(adjacency: Any, x: ArrayLike, y: ArrayLike | None = None, **options: Any) -> "Graph":
         """From one sparse matrix, or several by name. See `gadkit.io.from_scipy`."""
-        return _io().from_scipy(adjacency, x, y, **options)
+        return gadkit.io.from_scipy(adjacency, x, y, **options)
 
     @staticmethod
     def from_networkx(network: Any, **options: Any) -> "Graph":
         """See `gadkit.io.from_networkx`."""
-        return _io().from_networkx(network, **options)
+        return gadkit.io.from_networkx(network, **options)
 
     def to_pyg(self, hetero: bool = False) -> Any:
-        return _io().to_pyg(self, hetero)
+        return gadkit.io.to_pyg(self, hetero)
 
     def to_scipy(self) -> Any:
-        return _io().to_scipy(self)
+        return gadkit.io.to_scipy(self)
 
     def to_networkx(self) -> Any:
-        return _io().to_networkx(self)
+        return gadkit.io.to_networkx(self)
 
     @cached_property
     def ids(self) -> np.ndarray | None:
@@ -162,10 +165,6 @@ class Graph:
     @property
     def categories(self) -> Mapping[str, tuple[str, ...]]:
         return MappingProxyType(self._categories)
-
-    @property
-    def origin(self) -> Mapping[str, Any]:
-        return MappingProxyType(self._origin)
 
     @property
     def num_nodes(self) -> int:
@@ -224,8 +223,8 @@ class Graph:
         x, codes = spilled(parts, torch.float32), {name: tuple(values) for name, values in categories.items()}
         return self._replace(x=x.view(self.num_nodes, -1), feature_names=tuple(names), _categories=codes)
 
-    def with_origin(self, origin: Mapping[str, Any]) -> "Graph":
-        return self._replace(_origin=dict(origin))
+    def with_spec(self, spec: TableSpec | None) -> "Graph":
+        return self._replace(spec=spec)
 
     @_builds
     def with_labels(self, y: ArrayLike | None) -> "Graph":
@@ -268,6 +267,12 @@ class Graph:
         vars(other).pop("ids", None)
         return other
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "A Graph is not an array; its features are graph.x. GridSearchCV and cross-validation split rows, which "
+            "would cut edges: loop over ParameterGrid with clone(model).set_params(**point).fit(graph)."
+        )
+
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A Graph is immutable. To change {name}, build another; it can reuse graph.relations.")
 
@@ -277,13 +282,6 @@ class Graph:
             f"Graph({self.num_nodes:,} nodes, {self.num_features:,} features, edges {{{edges}}}, "
             f"{int((self.labels >= 0).sum()):,} labelled, {int((self.labels == 1).sum()):,} anomalies)"
         )
-
-
-def _io() -> ModuleType:
-    """The readers build on Graph, so its conveniences reach them only when called."""
-    import gadkit.io
-
-    return gadkit.io
 
 
 def _checked_features(x: ArrayLike, given_names: Sequence[str] | None) -> tuple[np.ndarray, tuple[str, ...] | None]:

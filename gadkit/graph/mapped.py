@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,6 +22,8 @@ from gadkit.graph.checked import Blocks, Checked, Checksums, unchecked
 
 # About this much of a file is resident at a time.
 WINDOW_BYTES = 16 << 20
+# About what one row of a table takes while a run of them is worked on.
+ROW_BYTES = 16
 # Touching one byte can make the kernel map this many.
 _LARGEST_PAGE = 2 << 20
 _SEGMENT_BYTES = 256 << 20
@@ -59,6 +62,12 @@ def spans(count: int, row_bytes: int, least: int = 1) -> Iterator[slice]:
     for first in range(0, count, step):
         yield slice(first, min(first + step, count))
         release()
+
+
+def runs(*arrays: Any, least: int = 1) -> Iterator[tuple[Any, ...]]:
+    """Consecutive parts of arrays or tensors with a value per row of a table, along their last axis."""
+    for run in spans(arrays[0].shape[-1], ROW_BYTES, least):
+        yield tuple(array[..., run] for array in arrays)
 
 
 def blocks(array: Tensor) -> Iterator[Tensor]:

@@ -98,7 +98,7 @@ def save_detector(model: "Detector", path: str | os.PathLike[str]) -> None:
 def _restored(description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> "Detector":
     model = detector(description["detector"], seed=description["seed"], device=device, **description["settings"])
     model.preset, model.format_version_ = description["preset"], description["format_version"]
-    model.schema_ = Schema(**description["schema"])
+    model.schema_ = Schema.from_json(description["schema"])
     model.calibration_ = description["calibration"] and Calibration(**description["calibration"])
     model.threshold_, model.rounds_ = description["threshold"], description["rounds"]
     model.weight_units_ = description["weight_units"]

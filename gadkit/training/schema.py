@@ -1,6 +1,6 @@
 """The columns and relations that a model was trained on, and how another graph is lined up with them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,13 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError
+from gadkit.features.reference_day import with_days
 from gadkit.graph import Graph, Relation
 from gadkit.graph.mapped import columns_of
+from gadkit.graph.table_spec import TableSpec
 
 READ_ALIKE = " Read the tables with like=model, or `gadkit prepare --like`."
 _NO_RELATION = "none"
-
-
-def counted_from(latest: float, dates: int, trained: float, trained_dates: int | None) -> float:
-    """The day for ages. Dates that end before the training day are an earlier period if many, and else old rows."""
-    return latest if trained_dates is not None and dates >= trained_dates / 2 else max(latest, trained)
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Schema:
     feature_names: list[str] | None = None
     categories: dict[str, list[str]] = field(default_factory=dict)
     # How the training graph was read, so that later tables can be read alike.
-    origin: dict[str, Any] = field(default_factory=dict)
+    spec: TableSpec | None = None
     # Whether nodes that only edges name are suspects too. They are if training had labels for such nodes.
     ranks_context: bool = True
 
@@ -42,8 +39,15 @@ class Schema:
             sorted(name for name, relation in graph.relations.items() if relation.directed),
             None if graph.feature_names is None else list(graph.feature_names),
             {name: list(values) for name, values in graph.categories.items()},
-            dict(graph.origin),
+            graph.spec,
             graph.context is not None and bool((graph.labels.cpu()[graph.context] >= 0).any()),
+        )
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Schema":
+        """From what `dataclasses.asdict` gave, in any format of model file."""
+        return cls(
+            **{key: value for key, value in stored.items() if key != "origin"} | {"spec": TableSpec.stored_in(stored)}
         )
 
     def ranked(self, graph: Graph) -> Tensor:
@@ -71,49 +75,46 @@ class Schema:
                     f"The model takes {self.num_features} features, but the graph has {graph.num_features}."
                 )
             return aligned
-        ages = self._ages(graph)
-        same = list(graph.feature_names) == self.feature_names and Schema.of(graph).categories == self.categories
-        if not same or any(day != graph.origin["ages"][name] for name, day in ages.items()):
-            convert = partial(self._features, names=self.feature_names, ages=ages)
+        spec, shifts = self.spec, {}
+        if spec and graph.spec and spec.format_1 and not graph.spec.format_1:
+            for name in (each.name for each in (*graph.spec.columns, *graph.spec.keys) if each.merged):
+                raise self._mismatch(graph, f"The model tells apart values of {name!r} that this graph has merged.")
+        if spec and graph.spec and spec.ages:
+            ages, before = with_days(graph.spec, spec).ages, {age.name: age.day for age in graph.spec.ages}
+            shifts = {age.name: age.day - before[age.name] for age in ages if age.day != before[age.name]}
+            # With this spec, aligning again changes nothing, and each age still leads back to its date.
+            spec = replace(spec, ages=ages, options=replace(spec.options, as_of=graph.spec.options.as_of))
+        categories = {name: list(values) for name, values in graph.categories.items()}
+        if shifts or list(graph.feature_names) != self.feature_names or categories != self.categories:
+            convert = partial(self._features, names=self.feature_names, shifts=shifts)
             aligned = aligned.with_converted_features(convert, self.feature_names, self.categories)
-        # With this origin, aligning again changes nothing, and each age still leads back to its date.
-        dating = {key: graph.origin[key] for key in ("dated", "as_of") if key in graph.origin} | {"ages": ages}
-        origin = self.origin | dating if ages else self.origin
-        return aligned.with_origin(origin)
-
-    def _ages(self, graph: Graph) -> dict[str, float]:
-        """For each age, the day that the model counts it from in this graph."""
-        trained, dated = self.origin.get("ages", {}), self.origin.get("dated", {})
-        own = {name: day for name, day in graph.origin.get("ages", {}).items() if name in trained}
-        if graph.origin.get("as_of"):
-            return own
-        dates = graph.origin.get("dated", {})
-        return {
-            name: counted_from(day, dates.get(name, 0), trained[name], dated.get(name)) for name, day in own.items()
-        }
+        return aligned.with_spec(spec)
 
     def _mismatch(self, graph: Graph, message: str) -> InputError:
-        return InputError(message + (READ_ALIKE if graph.origin and self.origin else ""))
+        return InputError(message + (READ_ALIKE if graph.spec and self.spec else ""))
 
-    def _features(self, graph: Graph, names: list[str], ages: dict[str, float]) -> Tensor:
+    def _features(self, graph: Graph, names: list[str], shifts: dict[str, float]) -> Tensor:
         columns = {name: column for column, name in enumerate(graph.feature_names or ())}
         if missing := [name for name in names if name not in columns]:
             raise self._mismatch(
                 graph, f"The graph lacks features that the model was trained on: {', '.join(missing[:20])}."
             )
+        cut = {column.name for column in graph.spec.columns if column.cut} if graph.spec else set()
+        spelling = str.lower if self.spec and not self.spec.format_1 else str
         x = columns_of(graph.x, [columns[name] for name in names])
         for column, name in enumerate(names):
             if (name in self.categories) != (name in graph.categories) and not x[:, column].isnan().all():
                 was, now = ("categorical", "numeric") if name in self.categories else ("numeric", "categorical")
                 raise self._mismatch(graph, f"The feature {name!r} was {was} in training, but is {now} in this graph.")
             if name in self.categories and name in graph.categories:
-                if name in graph.origin.get("cut", ()) and set(self.categories[name]) - set(graph.categories[name]):
+                known = {spelling(value): code for code, value in enumerate(self.categories[name])}
+                given = list(map(spelling, graph.categories[name]))
+                if name in cut and known.keys() - given:
                     raise self._mismatch(graph, f"The feature {name!r} kept other commonest values in training.")
-                known = {value: code for code, value in enumerate(self.categories[name])}
-                codes = x.new_tensor([known.get(value, torch.nan) for value in graph.categories[name]] + [torch.nan])
+                codes = x.new_tensor([known.get(value, torch.nan) for value in given] + [torch.nan])
                 x[:, column] = codes[x[:, column].nan_to_num(-1).long()]
-            if name in ages:
-                x[:, column] += ages[name] - graph.origin["ages"][name]
+            if name in shifts:
+                x[:, column] += shifts[name]
         return x
 
     def _relations(self, graph: Graph) -> dict[str, Relation | np.ndarray]:

@@ -22,7 +22,7 @@ def require_alike(graph: Graph, units: Units) -> None:
         weighted, either = relation.weights is not None, name in units and units[name] is None
         if weighted != (name in units) and not either and relation.num_entries:
             now, then = ("weights", "none") if weighted else ("no weights", "them")
-            remedy = READ_ALIKE if graph.origin else ""
+            remedy = READ_ALIKE if graph.spec else ""
             raise InputError(f"The relation {name!r} has {now} in this graph, but had {then} in training.{remedy}")
 
 

@@ -214,3 +214,8 @@ def test_a_graph_does_not_depend_on_torchs_defaults(tmp_path, dtype):
     for graph in graphs:
         assert_same_graph(graph, expected)
         assert not graph.x.is_inference()
+
+
+def test_a_graph_is_no_array():
+    with pytest.raises(gadkit.InputError, match="ParameterGrid"):
+        np.asarray(gadkit.Graph([[1.0]]))

@@ -18,10 +18,10 @@ from typer.testing import CliRunner
 import gadkit
 from gadkit import InputError
 from gadkit.cli import app
+from gadkit.features.reference_day import measured
 from gadkit.graph import mapped
 from gadkit.hooks import registry
 from gadkit.io.store import layout, writing
-from gadkit.io.tables.ages import _latest, _quarters
 from gadkit.io.tables.table import database
 
 pytestmark = [pytest.mark.usefixtures("tiny_windows"), pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -80,7 +80,7 @@ def test_tables_sorted_on_disk_give_the_graph_that_memory_gives(tmp_path, tables
     expected = gadkit.read_tables(**tables | options)
     actual = gadkit.prepare(out=tmp_path / "store", memory="300MB", **tables | options)
     assert_same_graph(actual.graph, expected.graph)
-    assert dict(actual.graph.origin) == json.loads(json.dumps(dict(expected.graph.origin)))
+    assert actual.graph.spec == expected.graph.spec
     assert str(actual.summary) == str(expected.summary)
     assert names_in(tmp_path) == ["edges.csv", "nodes.csv", "store"]
 
@@ -99,10 +99,10 @@ def test_the_end_of_the_times_is_found_from_quarters_as_from_all(times):
     early, late = np.quantile(times := np.array(times), [0.25, 0.9], method="lower")
     distinct = np.unique(times[times >= early])
     pauses = np.diff(distinct, append=np.inf)
-    assert (
-        _latest(*_quarters(times, np.inf))
-        == distinct[(pauses > max(1, 3 * pauses[distinct < late].max(initial=0))).argmax()]
-    )
+    expected = distinct[(pauses > max(1, 3 * pauses[distinct < late].max(initial=0))).argmax()]
+    age = measured("seen (days ago)", times, False)
+    assert (age.format_1_end, age.first, age.last, age.count) == (expected, times.min(), times.max(), len(times))
+    assert measured(age.name, times[::-1], False) == age
 
 
 @pytest.mark.parametrize("name", registry().names("detector"))
@@ -180,7 +180,7 @@ def test_two_at_once_do_not_share_a_draft(tmp_path):
         ("relation0.incoming.columns.bin", lambda content: content[::-1], "damaged"),
         ("gadkit-store.json", lambda content: content[:50], "damaged"),
         ("gadkit-store.json", lambda content: content.replace(b'"follows",', b""), "damaged"),
-        ("gadkit-store.json", lambda content: json.dumps(json.loads(content) | {"origin": None}).encode(), "damaged"),
+        ("gadkit-store.json", lambda content: json.dumps(json.loads(content) | {"spec": {}}).encode(), "damaged"),
         ("gadkit-store.json", lambda content: content.replace(b'version": 2', b'version": 3'), "Upgrade"),
         ("gadkit-store.json", lambda content: content.replace(b'version": 2', b'version": 1'), "damaged"),
         ("gadkit-store.json", lambda content: content.replace(b'"q"', b'"s"'), "damaged"),

@@ -17,7 +17,7 @@ def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tens
     """
     graph, labels = graph.with_relations({}).to("cpu"), graph.labels.cpu()
     # Of tables, only the node table's columns: they come first, before the degrees and summaries of edges.
-    own = len(graph.origin["kinds"]) if "kinds" in graph.origin else graph.num_features
+    own = len(graph.spec.columns) if graph.spec else graph.num_features
     if not own or not has_both_classes(labels[split.train]) or find_spec("lightgbm") is None:
         return None
     if own < graph.num_features:

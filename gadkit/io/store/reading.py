@@ -17,6 +17,7 @@ from gadkit.graph.checked import Checksums
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.mapped import map_array, spans
 from gadkit.graph.stored_ids import StoredIds
+from gadkit.graph.table_spec import TableSpec
 from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store, manifest_digest
 
 
@@ -65,7 +66,7 @@ class _Reader:
             names and tuple(names),
             {name: tuple(values) for name, values in manifest["categories"].items()},
             tuple(splits),
-            dict(manifest["origin"]),
+            TableSpec.stored_in(manifest),
             self._array("context", "?", nodes) if "context" in self.arrays else None,
         )
 

@@ -7,6 +7,7 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         "splits": len(graph.splits),
         "feature_names": graph.feature_names,
         "categories": dict(graph.categories),
-        "origin": dict(graph.origin),
+        "spec": graph.spec and asdict(graph.spec),
         "block_bytes": layout.BLOCK_BYTES,
         "arrays": writer.arrays,
     }

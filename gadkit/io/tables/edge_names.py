@@ -7,35 +7,45 @@ from pathlib import Path
 from typing import Any
 
 from gadkit.errors import InputError
-from gadkit.io.tables.layout import EdgeLayout
+from gadkit.graph.table_spec import EdgeSpec
 from gadkit.io.tables.roles import present
 from gadkit.io.tables.sources import is_path
-from gadkit.io.tables.summary import Summary, listed
+from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Column, Table, folded
 
 # A lone table is not called after its file, which has another name next time.
 LONE = "edges"
 _HOW_TO_NAME = "--edges NAME=FILE, or edges={NAME: table} in Python"
 
+# A file or frame, with its name if the caller gave one.
+Named = tuple[str | None, Any]
 
-def named_sources(edges: Any) -> list[tuple[str | None, Any]]:
-    """Each source, with its name if the caller gave one."""
+
+def named_sources(edges: Any) -> list[Named]:
     if isinstance(edges, Mapping):
         return [(str(name), source) for name, source in edges.items()]
     sources = edges if isinstance(edges, list | tuple) else [] if edges is None else [edges]
     return [source if isinstance(source, tuple) and len(source) == 2 else (None, source) for source in sources]
 
 
-def append_namesakes(
-    given: list[tuple[str | None, Any]], tables: list[Table], summary: Summary
-) -> tuple[list[tuple[str | None, Any]], list[Table]]:
-    """Tables that the caller gave the same name become one."""
+def edge_tables(given: list[Named], tables: list[Table], known: tuple[EdgeSpec, ...] | None) -> dict[str, Table]:
+    """By name, which is one of those `known` to a model if there is one. Tables that were given one name become one."""
+    if tables and known == ():
+        raise InputError(f"The model was trained without edge tables, so it cannot use {tables[0].title}.")
     groups: dict[str | int, list[int]] = {}
     for at, (name, _) in enumerate(given):
         groups.setdefault(name or at, []).append(at)
-    parts = [[tables[at] for at in group] for group in groups.values()]
-    joined = [summary.add(_appended(own)) if len(own) > 1 else own[0] for own in parts]
-    return [given[group[0]] for group in groups.values()], joined
+    named = {}
+    for at, group in enumerate(groups.values()):
+        (name, source), parts = given[group[0]], [tables[each] for each in group]
+        table = (_appended(parts) if len(parts) > 1 else parts[0]).counted()
+        if known is None:
+            name = name or (LONE if len(groups) == 1 else _stem(source) or f"{LONE} {at + 1}")
+        else:
+            name = _matched(name, _stem(source), table, {own.name: own for own in known})
+        if named.setdefault(name, table) is not table:
+            raise InputError(f"Two edge tables stand for {name!r}. Name each with {_HOW_TO_NAME}.")
+    return dict(sorted(named.items()))
 
 
 def _appended(tables: list[Table]) -> Table:
@@ -44,37 +54,17 @@ def _appended(tables: list[Table]) -> Table:
         if set(map(folded, other.names)) != set(map(folded, first.names)):
             raise InputError(f"{other.title} must have the same columns as {first.title}: {listed(first.names)}.")
     cells = [", ".join(f"{table.text(own.name)} AS {own.sql}" for own in first.columns) for table in tables]
-    rows = " UNION ALL ".join(f"SELECT line, {own} FROM {table.sql}" for table, own in zip(tables, cells, strict=True))
+    rows = " UNION ALL ".join(
+        f"SELECT {table.line} AS line, {own} FROM {table.sql}" for table, own in zip(tables, cells, strict=True)
+    )
     columns = tuple(Column(own.name, own.sql) for own in first.columns)
     title = " + ".join(table.title for table in tables)
-    return replace(first, sql=first.db.store(rows), title=title, columns=columns)
+    return replace(first, sql=first.db.store(rows), title=title, columns=columns, line="line")
 
 
-def name_tables(given: list[tuple[str | None, Any]], tables: list[Table]) -> dict[str, Table]:
-    names = [name or (LONE if len(given) == 1 else _stem(source, at)) for at, (name, source) in enumerate(given)]
-    return _by_name(names, tables)
-
-
-def match_tables(
-    given: list[tuple[str | None, Any]], tables: list[Table], known: dict[str, EdgeLayout]
-) -> dict[str, Table]:
-    if tables and not known:
-        raise InputError(f"The model was trained without edge tables, so it cannot use {tables[0].title}.")
-    names = []
-    for at, ((name, source), table) in enumerate(zip(given, tables, strict=True)):
-        found = [name] if name else _candidates(_stem(source, at) if is_path(source) else "", table, known)
-        if len(found) != 1 or found[0] not in known:
-            raise InputError(
-                f"The model was trained on the edge tables {listed(list(known))}. Say which of them {table.title} is "
-                f"with {_HOW_TO_NAME}."
-            )
-        names.append(found[0])
-    return _by_name(names, tables)
-
-
-def _candidates(stem: str, table: Table, known: dict[str, EdgeLayout]) -> list[str]:
+def _matched(given: str | None, stem: str, table: Table, known: dict[str, EdgeSpec]) -> str:
     def fits(name: str) -> bool:
-        needed = [known[name].source, known[name].target, *known[name].kinds]
+        needed = [known[name].source, known[name].target, *(column.name for column in known[name].columns)]
         return len(present(table, needed)) == len(needed)
 
     def named_alike(name: str) -> bool:
@@ -82,17 +72,17 @@ def _candidates(stem: str, table: Table, known: dict[str, EdgeLayout]) -> list[s
 
     # The order of the tables is no evidence: a swap would go unnoticed.
     tests: list[Callable[[str], bool]] = [lambda name: True, lambda name: name == stem, named_alike, fits]
-    return next((found for test in tests if len(found := list(filter(test, known))) == 1), [])
+    for test in [lambda name: name == given] if given else tests:
+        if len(found := list(filter(test, known))) == 1:
+            return found[0]
+    raise InputError(
+        f"The model was trained on the edge tables {listed(list(known))}. Say which of them {table.title} is "
+        f"with {_HOW_TO_NAME}."
+    )
 
 
-def _by_name(names: list[str], tables: list[Table]) -> dict[str, Table]:
-    if len(set(names)) < len(names):
-        raise InputError(f"Two edge tables stand for {max(names, key=names.count)!r}. Name each with {_HOW_TO_NAME}.")
-    return dict(sorted(zip(names, tables, strict=True), key=lambda pair: pair[0]))
-
-
-def _stem(source: Any, position: int) -> str:
-    return re.sub(r"(\.[a-zA-Z]\w*)+$", "", Path(source).name) if is_path(source) else f"{LONE} {position + 1}"
+def _stem(source: Any) -> str:
+    return re.sub(r"(\.[a-zA-Z]\w*)+$", "", Path(source).name) if is_path(source) else ""
 
 
 def _words(name: str) -> set[str]:

@@ -9,21 +9,22 @@ _TOTALS = "('total', 'totals', 'grand total')"
 
 
 class Ids:
-    def __init__(self, db: Database, nodes: Table | None, column: str | None) -> None:
+    def __init__(self, db: Database, nodes: Table | None, column: str) -> None:
         self.db, self.nodes = db, nodes
-        if nodes is None or column is None:
+        if nodes is None:
             self.sql, self.num_listed = db.lookup([]), 0
             return
         self.num_listed = nodes.num_rows
         if not self.num_listed:
             raise InputError(f"{nodes.title} has no rows.")
+        nodes.assign("id", column)
         require_filled(nodes, column)
         text = nodes.text(column)
         self.sql = db.store(f"SELECT {text} AS key FROM {nodes.sql}")
         if db.rows(f"SELECT lower(key) IN {_TOTALS} FROM {self.sql} WHERE rowid = ?", self.num_listed - 1)[0][0]:
             raise nodes.error(column, self.num_listed - 1, "looks like a row of totals. Delete it, or move it up.")
-        repeats = f"SELECT {text}, min(line), max(line) FROM {nodes.sql} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2"
-        for value, first, last in db.rows(f"{repeats} LIMIT 1"):
+        repeats = f"SELECT {text}, min({nodes.line}), max({nodes.line}) FROM {nodes.sql} GROUP BY 1"
+        for value, first, last in db.rows(f"{repeats} HAVING count(*) > 1 ORDER BY 2 LIMIT 1"):
             raise InputError(
                 f"{nodes.title}, column {column!r}, row {last}: the id {value!r} is repeated from row {first}. "
                 "The node table must have one row per id."
@@ -31,9 +32,6 @@ class Ids:
 
     def __len__(self) -> int:
         return self.db.rows(f"SELECT count(*) FROM {self.sql}")[0][0]
-
-    def __contains__(self, value: str) -> bool:
-        return bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE key = ? LIMIT 1", value))
 
     def rows_of(self, table: Table, column: str, out: np.ndarray | None = None) -> np.ndarray:
         """The node of each cell, or -1."""
@@ -59,15 +57,17 @@ class Ids:
     def text(self) -> np.ndarray:
         return np.concatenate([keys.astype(np.dtypes.StringDType()) for _, keys in self.db.in_runs(self.sql, "key")])
 
-    def mismatch(self, table: Table, column: str, unmatched: np.ndarray, failed: int, total: int) -> InputError:
-        """The error for a table in which most ids fail to match; `unmatched` marks their rows."""
-        example = self.db.rows(f"FROM {self.sql} LIMIT 1")[0][0]
-        return table.error(
-            column,
-            int(unmatched.argmax()),
-            f"is not in {self.nodes.title if self.nodes else 'the edges'}, whose ids look like {example!r}. Most ids "
-            f"do not match: {failed:,} of {total:,}. Check the columns, and that both tables write ids alike.",
-        )
+
+def mismatch(
+    table: Table, column: str, unmatched: np.ndarray, failed: int, total: int, nodes: Table | None, example: str
+) -> InputError:
+    """The error for a table in which most ids fail to match those of `nodes`; `unmatched` marks their rows."""
+    return table.error(
+        column,
+        int(unmatched.argmax()),
+        f"is not in {nodes.title if nodes else 'the edges'}, whose ids look like {example!r}. Most ids do not match: "
+        f"{failed:,} of {total:,}. Check the columns, and that both tables write ids alike.",
+    )
 
 
 def require_filled(table: Table, column: str) -> None:

@@ -9,9 +9,10 @@ import re
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.io.tables.table import Table, literals, runs
+from gadkit.graph.mapped import runs
+from gadkit.graph.table_spec import EMPTY, NUMBER, STEPS, TEXT, ColumnSpec, Options, TableSpec
+from gadkit.io.tables.table import Table, literals
 
-NUMBER, TEXT, EMPTY, STEPS = "number", "text", "empty", "steps"
 # Gaps among numbers, dates, labels and keys. Among ids and categories they are ordinary text.
 GAPS = ("na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "\\n", "none", "unknown", "missing", "-", "?")
 YES, NO = ("true", "yes"), ("false", "no")
@@ -54,10 +55,6 @@ _NAMED_AS_STEP = re.compile(r"(^|[\W_])(time|timestamp|ts|t|date|step|day|week|m
 _FEW_CODES = 12
 
 
-def is_time(kind: str) -> bool:
-    return kind not in (NUMBER, TEXT, EMPTY)
-
-
 def named_as_id(name: str) -> bool:
     return bool(_NAMED_AS_ID.search(name))
 
@@ -66,8 +63,12 @@ def named_as_time(name: str) -> bool:
     return bool(_NAMED_AS_STEP.search(name))
 
 
-def infer_kind(table: Table, name: str, decimal_comma: bool | None, as_time: bool = False) -> str:
+def infer_column(table: Table, name: str, options: Options, as_time: bool = False) -> ColumnSpec:
     """Judged from a sample; reading the column then checks every cell."""
+    return ColumnSpec(name, _kind(table, name, options.decimal_comma, as_time))
+
+
+def _kind(table: Table, name: str, decimal_comma: bool | None, as_time: bool) -> str:
     filled = table.db.rows(f"SELECT count({table.column(name).sql}) FROM {table.sql}")[0][0]
     if not filled:
         return EMPTY
@@ -111,8 +112,9 @@ def _sample(table: Table, name: str, decimal_comma: bool | None, one_in: int) ->
     )
 
 
-def read_numbers(table: Table, name: str, kind: str, decimal_comma: bool | None) -> np.ndarray:
+def read_numbers(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
     """(rows,) float64 with NaN for gaps. Times are days since 1970, or steps."""
+    name, kind, decimal_comma = column.name, column.kind, spec.options.decimal_comma
     if kind == NUMBER or kind in _PER_DAY:
         expression = _number_sql(table, name, decimal_comma)
         problem = (
@@ -197,7 +199,7 @@ def _date_kind(table: Table, name: str) -> str:
         return "date"
     counts = {kind: misfits(kind, _SAMPLE_ROWS) for kind in _DATE_FORMATS}
     if counts["day first"] == counts["month first"] == 0:
-        line, cell = table.db.rows(f"SELECT line, {table.text(name)} {query}")[0]
+        line, cell = table.db.rows(f"SELECT {table.line}, {table.text(name)} {query}")[0]
         raise InputError(
             f"{table.title}, column {name!r}, row {line}: {cell!r} may have the day or the month first, and no other "
             "row tells which. Write the dates like 2024-01-31, or leave the column out with --ignore."

@@ -1,10 +1,13 @@
 """What was understood of the tables, for a person to check."""
 
-from dataclasses import dataclass, field, replace
-
-from gadkit.io.tables.table import Table
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 _NAMES_SHOWN = 20
+
+
+class TableWarning(UserWarning):
+    """Something in the tables that a person should check. The summary lists these too."""
 
 
 @dataclass
@@ -20,18 +23,6 @@ class Summary:
     # Features that nearly equal the label.
     leaks: list[str] = field(default_factory=list)
 
-    def add(self, table: Table) -> Table:
-        """The table, under a title that no earlier one has."""
-        if table.title in self.rows:
-            table = replace(table, title=f"{table.title} ({len(self.rows) + 1})")
-        self.rows[table.title] = table.num_rows
-        return table
-
-    def assign(self, table: Table, role: str, name: str) -> None:
-        names = self.roles.setdefault(table.title, {}).setdefault(role, [])
-        if name not in names:
-            names.append(name)
-
     def warning_text(self) -> str:
         return printable([f"Warning: {warning}" for warning in self.warnings])
 
@@ -43,7 +34,7 @@ class Summary:
         return f"{printable([*lines, *self.facts])}\n{self.warning_text()}".strip()
 
 
-def listed(names: list[str], most: int = _NAMES_SHOWN) -> str:
+def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 

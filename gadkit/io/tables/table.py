@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 
 from gadkit.errors import InputError, unknown_name
-from gadkit.graph.mapped import Scratch, spans
+from gadkit.graph.mapped import ROW_BYTES, Scratch, spans
+from gadkit.io.tables.summary import Summary
 
 # Beyond this, DuckDB works from the scratch folder and leaves the memory to the graph.
 _LEAST_MEMORY_MB, _MEMORY_MB_PER_CORE = 2000, 250
-# About what one row takes while a run of them is worked on.
-ROW_BYTES = 16
 
 # The folder and the limit in megabytes, while rows are to stay on disk.
 _out_of_core: ContextVar[tuple[Path, int] | None] = ContextVar("out_of_core", default=None)
@@ -35,16 +34,11 @@ def out_of_core(folder: Path, megabytes: int) -> Iterator[None]:
         _out_of_core.reset(token)
 
 
-def runs(*arrays: np.ndarray, least: int = 1) -> Iterator[tuple[np.ndarray, ...]]:
-    """Consecutive parts of arrays with a value per row, along their last axis."""
-    for run in spans(arrays[0].shape[-1], ROW_BYTES, least):
-        yield tuple(array[..., run] for array in arrays)
-
-
 class Database:
     def __init__(self, connection: Any, scratch: Path, on_disk: bool) -> None:
         self.connection, self.scratch, self._numbers = connection, scratch, count()
         self.on_disk, self.space = on_disk, Scratch(scratch if on_disk else None)
+        self.summary = Summary()
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self.connection.execute(query, parameters).fetchall()
@@ -54,6 +48,14 @@ class Database:
 
     def new_name(self) -> str:
         return f"t{next(self._numbers)}"
+
+    def new_copy(self) -> Path:
+        """A place for a file's contents in another form, until `delete_copies`."""
+        return self.scratch / f"copy-{self.new_name()}"
+
+    def delete_copies(self) -> None:
+        for path in self.scratch.glob("copy-*"):
+            path.unlink()
 
     def store(self, query: str, *parameters: Any) -> str:
         """The name of a new table with the query's rows, whose `rowid` counts them from zero."""
@@ -132,6 +134,13 @@ def literals(values: Iterable[str]) -> str:
     return ", ".join(f"'{value}'" for value in values)
 
 
+def cleaned(cell: str) -> str:
+    """SQL for text without outer spaces, and NULL if nothing else is left."""
+    # Looking for a space first is several times quicker than trimming every cell.
+    trimmed = f"CASE WHEN {cell} LIKE ' %' OR {cell} LIKE '% ' THEN nullif(trim({cell}), '')"
+    return f"{trimmed} WHEN {cell} != '' THEN {cell} END"
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -141,12 +150,12 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """Besides its columns, it has `line`: each row's number in the file."""
-
     db: Database
     sql: str
     title: str
     columns: tuple[Column, ...]
+    # SQL for each row's number in the file.
+    line: str = "rowid + 1"
     has_header: bool = True
     # Of a text file.
     separator: str = ""
@@ -212,9 +221,30 @@ class Table:
         """A lookup table of the distinct values, in order."""
         return self.db.store(f"SELECT DISTINCT {expression} AS key FROM {self.sql} WHERE key NOT NULL ORDER BY key")
 
+    def distinct_values(self, name: str, most: int) -> list[str]:
+        return [value for (value,) in self.db.rows(f"FROM {self.distinct(self.text(name))} LIMIT {most}")]
+
     def without(self, rows: np.ndarray) -> "Table":
-        marked = f"{self.sql} POSITIONAL JOIN {self.db.view({'dropped': rows})}"
-        return replace(self, sql=self.db.store(f"SELECT * EXCLUDE (dropped) FROM {marked} WHERE NOT dropped"))
+        cells = f"SELECT {self.line} AS line, {', '.join(column.sql for column in self.columns)} FROM {self.sql}"
+        marked = f"({cells}) POSITIONAL JOIN {self.db.view({'dropped': rows})}"
+        kept = self.db.store(f"SELECT * EXCLUDE (dropped) FROM {marked} WHERE NOT dropped")
+        self.db.rows(f"DROP TABLE {self.sql}")
+        return replace(self, sql=kept, line="line")
+
+    def counted(self) -> "Table":
+        """Entered in the summary, under a title that no earlier table has."""
+        rows = self.db.summary.rows
+        title = f"{self.title} ({len(rows) + 1})" if self.title in rows else self.title
+        rows[title] = self.num_rows
+        return replace(self, title=title)
+
+    def assign(self, role: str, name: str) -> None:
+        names = self.db.summary.roles.setdefault(self.title, {}).setdefault(role, [])
+        if name not in names:
+            names.append(name)
+
+    def warn(self, warning: str) -> None:
+        self.db.summary.warnings.append(warning)
 
     def refuse(self, name: str, faulty: np.ndarray, problem: str, first: int = 0) -> None:
         """Raise for the first row where `faulty`, which starts at row `first`, is true, if any."""
@@ -222,6 +252,6 @@ class Table:
             raise self.error(name, first + int(faulty.argmax()), problem)
 
     def error(self, name: str, row: int, problem: str) -> InputError:
-        line, value = self.db.rows(f"SELECT line, {self.text(name)} FROM {self.sql} WHERE rowid = ?", row)[0]
+        line, value = self.db.rows(f"SELECT {self.line}, {self.text(name)} FROM {self.sql} WHERE rowid = ?", row)[0]
         cell = "the empty cell" if value is None else repr(value[:80])
         return InputError(f"{self.title}, column {name!r}, row {line}: {cell} {problem}")

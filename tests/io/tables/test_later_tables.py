@@ -61,31 +61,22 @@ def test_tiny_tables_are_read_rightly_or_refused(write, nodes, plans, codes):
     model = fitted(read_tables(nodes, label="fraud", ignore="device"))
     write("next.csv", "id,plan,x,opened|a,{},1,2024-01-01|b,{},2,2024-01-03".format(*plans))
     expected = [[1, codes[0], 199], [2, codes[1], 197]]
-    np.testing.assert_array_equal(seen(model, read_tables("next.csv", like=model).graph), expected)
+    np.testing.assert_array_equal(seen(model, read_tables("next.csv", like=model, as_of="2024-07-18").graph), expected)
     if plans[0].isdigit():
         with pytest.raises(InputError, match="like=model"):
-            model.score(read_tables("next.csv").graph)
+            model.score(read_tables("next.csv", as_of="2024-07-18").graph)
     else:
-        np.testing.assert_array_equal(seen(model, read_tables("next.csv").graph), expected)
+        np.testing.assert_array_equal(seen(model, read_tables("next.csv", as_of="2024-07-18").graph), expected)
 
 
 def test_other_commonest_values_are_not_silently_missing(nodes):
-    nodes = pd.concat([nodes] * 3, ignore_index=True).assign(
+    nodes = pd.concat([nodes.drop(columns="opened")] * 3, ignore_index=True).assign(
         id=range(600), plan=[f"p{row % 200}" for row in range(600)]
     )
     model, later = fitted(read_tables(nodes, label="fraud")), nodes[nodes.id != 0]
     assert seen(model, read_tables(later, like=model).graph).plan["200"] == 0
     with pytest.raises(InputError, match="like=model"):
         model.score(read_tables(later, label="fraud").graph)
-
-
-def test_ages_move_with_the_tables_but_not_with_a_wild_date(nodes):
-    model = fitted(read_tables(nodes, **OPTIONS))
-    later = nodes.assign(opened=nodes.opened + pd.Timedelta(days=700))
-    later.loc[0, "opened"] = pd.Timestamp("2199-12-31")
-    assert seen(model, read_tables(later, like=model).graph)["opened (days ago)"].tolist()[1:] == list(
-        range(198, -1, -1)
-    )
 
 
 def test_several_edge_tables_line_up_or_are_refused(write, nodes, edges):
@@ -172,43 +163,75 @@ def test_times_that_cannot_split_are_refused(nodes, edges):
         read_tables(nodes, edges.assign(day=3), time=["opened", "day"], **OPTIONS)
 
 
-def ages(model, tables, **options):
-    return seen(model, read_tables(tables, like=model, **options).graph)["opened (days ago)"].tolist()
+def ages(model, *tables, **options):
+    return seen(model, read_tables(*tables, like=model, **options).graph)["opened (days ago)"].tolist()
 
 
-@pytest.mark.parametrize(
-    ("count", "day"), [(1, "2024-08-15"), (1, "2025-01-30"), (12, "2025-06-30"), (90, "9999-12-31")]
-)
-def test_stray_dates_move_no_other_age(nodes, count, day):
-    strays = nodes.astype({"opened": str})
-    strays.loc[: count - 1, "opened"] = day
-    for trained, scored in ((nodes, strays), (strays, strays)):
-        assert ages(fitted(read_tables(trained, **OPTIONS)), scored)[count:] == list(range(199 - count, -1, -1))
+def moved(table, days):
+    return table.assign(**{name: table[name] + pd.Timedelta(days=days) for name in {"opened", "at"} & {*table}})
 
 
-def test_an_earlier_period_counts_from_its_own_end_unless_told_otherwise(nodes):
-    model, earlier = fitted(read_tables(nodes, **OPTIONS)), nodes.assign(opened=nodes.opened - pd.Timedelta(days=60))
-    assert ages(model, earlier) == seen(model, read_tables(earlier, **OPTIONS).graph)["opened (days ago)"].tolist()
-    assert ages(model, earlier) == list(range(199, -1, -1))
-    summary = str(read_tables(earlier, like=model).summary)
-    assert "Ages count from 2024-05-19: opened" in summary
-    assert "--as-of" in summary
-    assert ages(model, earlier[:2]) == [259, 258]
-    assert ages(model, earlier[:2], as_of="2024-05-19") == [199, 198]
-    assert ages(model, earlier, as_of=pd.Timestamp("2024-07-18"))[0] == 259
-    for options in ({"like": model, "as_of": "May"}, {"as_of": "2024-05-19"}):
+@pytest.mark.parametrize("time", [None, "opened"])
+def test_without_dated_edges_only_the_training_table_has_a_day(nodes, time):
+    nodes["opened"], nodes["seen"] = nodes.opened, nodes.opened + pd.Timedelta(days=1)
+    tables = read_tables(nodes, time=time and "seen", **OPTIONS)
+    model, first = fitted(tables), 199 if time else 200
+    assert ages(model, nodes[::-1]) == list(range(first - 199, first + 1))
+    assert seen(model, tables.graph)["opened (days ago)"].iloc[0] == first
+    for other in (nodes[:50], moved(nodes, 700), nodes.assign(opened=nodes.opened.replace(START, nodes.opened[1]))):
+        latest = other[["opened"] if time else ["opened", "seen"]].max().max()
+        with pytest.raises(InputError, match=f"--as-of {latest:%Y-%m-%d}"):
+            read_tables(other, like=model)
         with pytest.raises(InputError, match="--as-of"):
-            read_tables(nodes, **options)
+            model.score(read_tables(other, **OPTIONS).graph)
+
+
+@pytest.mark.parametrize("trained_as_of", [None, "2024-09-01"])
+def test_an_age_does_not_depend_on_the_other_rows(nodes, trained_as_of):
+    tables = read_tables(nodes.assign(expiry=START + pd.Timedelta(days=900)), as_of=trained_as_of, **OPTIONS)
+    model, later = fitted(tables), moved(nodes, 366).assign(expiry=START)
+    assert tables.graph.x[0, 2] == (244 if trained_as_of else 199)
+    for rows in (slice(None), slice(3), slice(199, None)):
+        assert ages(model, later[rows], as_of="2025-08-01") == list(range(212, 12, -1))[rows]
+    alone = read_tables(later[:30], as_of=pd.Timestamp("2025-08-01"), **OPTIONS).graph
+    assert seen(model, alone)["opened (days ago)"].iloc[0] == 212
+
+
+def test_ages_count_from_the_end_of_the_edges(nodes, edges):
+    model, end = fitted(read_tables(nodes, edges, **OPTIONS)), (edges["at"].max() - START).days
+    for days, rows in ((0, 200), (700, 200), (-60, 150)):
+        assert ages(model, moved(nodes, days)[:rows], moved(edges, days))[:2] == [end, end - 1]
+    burst = pd.concat([edges, edges[:40].assign(at=edges["at"].max() + pd.Timedelta(days=45))])
+    assert ages(model, nodes, burst)[0] == end + 45
+    assert ages(model, nodes, edges, as_of="2024-02-01")[0] == 31
+    for stray in ("2042-01-01", "9999-12-31"):
+        tables = read_tables(nodes, pd.concat([edges.astype(str), edges[:1].assign(at=stray)]), like=model)
+        assert seen(model, tables.graph)["opened (days ago)"].iloc[0] == end
+        assert ("--as-of" in str(tables.summary)) == (stray < "2100")
+
+
+def test_as_of_has_its_effect_or_is_refused(nodes):
+    for table, as_of in ((nodes, "May"), (nodes.drop(columns="opened"), "2024-05-19")):
+        with pytest.raises(InputError, match="--as-of"):
+            read_tables(table, as_of=as_of, **OPTIONS)
 
 
 @pytest.mark.parametrize(("days", "rows", "time"), [(60, 200, None), (-60, 200, None), (-60, 9, None), (0, 200, "at")])
 def test_explanations_show_the_date_in_the_file(nodes, edges, days, rows, time):
     model = fitted(read_tables(nodes, edges, time=time, **OPTIONS))
-    later = nodes.assign(opened=nodes.opened + pd.Timedelta(days=days))[:rows]
+    later = moved(nodes, days)[:rows]
     for options in ({"like": model}, OPTIONS):
         graph = model.prepare(model.prepare(read_tables(later, edges, **options).graph))
         column = graph.feature_names.index("opened (days ago)")
         assert readable(graph, column, float(graph.x[5, column])).endswith(f"on {later.opened[5]:%Y-%m-%d}")
+
+
+def test_nodes_that_only_edges_name_are_context_unless_some_had_labels(nodes, edges, tmp_path):
+    labels = nodes[["id", "fraud"]]
+    for known, ranked in ((labels[:150], 150), (labels, 200)):
+        tables = read_tables(nodes[:150].drop(columns="fraud"), edges, labels=known)
+        stored = gadkit.prepare(tables.graph, out=tmp_path / "store").graph
+        assert fitted(tables).schema_.ranked(stored).tolist() == [True] * ranked + [False] * (200 - ranked)
 
 
 def test_an_encoding_is_not_reused(write):

@@ -181,7 +181,7 @@ def test_many_different_values_stay_out_of_the_model(write):
     tables = read_tables(write("n.csv", "|".join(["id,name,zip,device", *rows]).replace(",d|", ",|")), link_by="device")
     assert "left out as unique text: name" in str(tables.summary)
     assert {name: len(values) for name, values in tables.graph.categories.items()} == {"zip": 128}
-    assert len(str(tables.graph.origin)) < 1000
+    assert "name 1" not in str(tables.graph.spec) and len(str(tables.graph.spec)) < 2000
     assert tables.graph.relations["device"].degree.tolist() == [0, 0] + [1] * 1998
 
 

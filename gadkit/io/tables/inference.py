@@ -1,0 +1,110 @@
+"""What training tables hold, as a spec. Later tables are read by that spec, and nothing is inferred from them."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gadkit.errors import InputError
+from gadkit.graph.table_spec import EMPTY, TEXT, ColumnSpec, EdgeSpec, Options, TableSpec
+from gadkit.io.tables.columns import learn_categories
+from gadkit.io.tables.kinds import infer_column
+from gadkit.io.tables.labels import label_column, other_labels
+from gadkit.io.tables.opening import Sources
+from gadkit.io.tables.roles import find_ends, looks_like_label, named_as_source, others, present
+from gadkit.io.tables.table import Table, folded
+
+MOST_RELATIONS = 64
+_FRAME_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
+# Options that decide what the features and relations mean, so that later tables cannot change them.
+_FIXED = ("link_by", "ignore", "category", "time", "relation", "weight", "directed")
+
+
+def infer(sources: Sources, options: Options) -> TableSpec:
+    """Everything but the categories, which `with_categories` adds."""
+    nodes, (labelled, label) = sources.nodes, label_column(sources, options)
+    if nodes:
+        options = replace(options, id=sources.id, link_by=tuple(nodes.column(name).name for name in options.link_by))
+    edges = tuple(_edge_spec(name, table, options) for name, table in sources.edges.items())
+    if labelled is None and (options.positive or options.negative or options.unlabelled_as_normal):
+        raise InputError("--positive, --negative and --unlabelled-as-normal need --label or --labels.")
+    normal = other_labels(labelled, label, options) if labelled and label else ()
+    if sources.labels and sources.labels.has_header and label:
+        options = replace(options, label=label)
+    if nodes is None:
+        return TableSpec(options, (), (), edges, normal)
+    taken = [sources.id, *options.link_by, *options.time, label if labelled is nodes else None]
+    keys = tuple(ColumnSpec(name, TEXT) for name in options.link_by)
+    return TableSpec(
+        options, _columns(nodes, options, taken, may_hold_label=labelled is not nodes), keys, edges, normal
+    )
+
+
+def with_categories(spec: TableSpec, nodes: Table, past: np.ndarray) -> TableSpec:
+    """With the categories of the node table's rows in the mask `past`. Columns of unique text are left out."""
+    learned = (learn_categories(nodes, column, past) if column.kind == TEXT else column for column in spec.columns)
+    return replace(spec, columns=tuple(filter(None, learned)))
+
+
+def later_spec(trained: TableSpec, given: dict[str, Any]) -> TableSpec:
+    """With the options given for later tables, which may name their ids and spell their labels differently."""
+    features = tuple(each.name for own in (trained.columns, *(own.columns for own in trained.edges)) for each in own)
+    for name in given.keys() & _FIXED:
+        stored = getattr(trained.options, name)
+        new = _folded_all(given[name]) - _folded_all(stored)
+        # A column that is no feature is ignored anyway.
+        if new & _folded_all(features) if name == "ignore" else new:
+            was = f"with {stored!r}" if stored else "without it"
+            raise InputError(f"Leave out --{name.replace('_', '-')}, or fit again: the model was trained {was}.")
+    # Most encodings accept any bytes, so a remembered one would garble UTF-8 without an error.
+    changes: dict[str, Any] = dict.fromkeys(("encoding", "separator", "as_of"))
+    changes |= {name: value for name, value in given.items() if name not in _FIXED}
+    if changes.get("positive", trained.options.positive) != trained.options.positive:
+        trained, changes = replace(trained, other_labels=()), {"negative": None} | changes
+    return replace(trained, options=replace(trained.options, **changes))
+
+
+def _folded_all(value: Any) -> set[str]:
+    return {folded(str(item)) for item in (value if isinstance(value, tuple) else [value])}
+
+
+def _columns(table: Table, options: Options, taken: list[str | None], may_hold_label: bool) -> tuple[ColumnSpec, ...]:
+    """Those that have no other role and are not left out."""
+    columns = []
+    for name in present(table, options.ignore):
+        table.assign("ignored", name)
+    for name in others(table, [*taken, *options.ignore]):
+        if _FRAME_INDEX.fullmatch(name):
+            table.assign("left out as row numbers", name)
+        elif name == table.find(options.label) or (may_hold_label and looks_like_label(table, name)):
+            table.assign("left out as a label", name)
+            table.warn(
+                f"the column {name!r} of {table.title} looks like a label, so it is no feature. Labels of nodes are "
+                "named with --label. If it is a feature, rename it."
+            )
+        elif name in present(table, options.category):
+            columns.append(ColumnSpec(name, TEXT))
+        else:
+            columns.append(infer_column(table, name, options, name in present(table, options.time)))
+    return tuple(columns)
+
+
+def _edge_spec(name: str, table: Table, options: Options) -> EdgeSpec:
+    relation, weight = table.find(options.relation), table.find(options.weight)
+    taken = [relation, weight, *options.time, *options.ignore]
+    source, target = find_ends(table, table.find(options.source), table.find(options.target), taken)
+    if table.has_header and not (options.source or options.target or options.id or named_as_source(source)):
+        table.warn(
+            f"the first row of {table.title} ({source!r}, {target!r}) was taken for its header. If it is an edge, put "
+            "the row source,target above it."
+        )
+    columns = _columns(table, options, [source, target, relation], may_hold_label=True)
+    for column in columns:
+        if column.kind in (TEXT, EMPTY):
+            table.assign(f"left out as {column.kind}", column.name)
+    relations = table.distinct_values(relation, MOST_RELATIONS + 1) if relation else []
+    if len(relations) > MOST_RELATIONS:
+        raise InputError(f"{table.title}, column {relation!r} names more than {MOST_RELATIONS} relations.")
+    summarised = tuple(column for column in columns if column.kind not in (TEXT, EMPTY))
+    return EdgeSpec(name, source, target, relation, weight, summarised, tuple(relations))
