@@ -11,7 +11,10 @@ from gadkit.errors import unknown_name
 if TYPE_CHECKING:
     from gadkit.analysis.comparison import Run
 
-_PROTOCOLS = "default (40/20/40), papers-40, papers-1, gadbench, gadbench-semi, or file for the data's own splits."
+_PROTOCOLS = (
+    "default (the data's own splits, or else stratified), stratified (40/20/40), papers-40, papers-1, gaga, care-gnn, "
+    "gadbench, gadbench-semi, or file (its own splits only)."
+)
 
 
 @with_data
@@ -37,7 +40,10 @@ def compare(
     data.protect(out / name for name in ("summary.csv", "runs.csv", "comparison.png"))
     chosen = _settings_by_detector(names, parse_settings(settings))
     models = {name: gadkit.detector(name, device=device, **chosen[name]) for name in names}
-    result = comparison.compare(data.graph(), models, seeds, protocol, out, _announce)
+    graph = data.graph()
+    if graph.splits and protocol == "default":
+        typer.echo("Using the data's own splits. --protocol stratified draws new ones.", err=True)
+    result = comparison.compare(graph, models, seeds, protocol, out, _announce)
     Console(width=120).print(result)
     typer.echo(f"Wrote summary.csv, runs.csv and comparison.png to {out}")
     if result.failures:
@@ -57,5 +63,5 @@ def _settings_by_detector(names: list[str], settings: dict[str, Any]) -> dict[st
 
 
 def _announce(run: "Run", resumed: bool) -> None:
-    outcome = f"failed: {run.error}" if run.error else f"AUROC {100 * run.auroc:.1f}, AUPRC {100 * run.auprc:.1f}"
+    outcome = f"failed: {run.error}" if run.error else f"{run.describe('auroc')}, {run.describe('auprc')}"
     typer.echo(f"{run.detector}, seed {run.seed}: {outcome}{' (finished earlier)' if resumed else ''}", err=True)

@@ -22,7 +22,7 @@ class BWGNN(RecipeDetector):
         dropout: Probability = 0.0
         # How several relations are joined. With one relation, all three are the homo form.
         form: Literal["parallel_max", "chained", "homo"] = "parallel_max"
-        # None adds them in the homo form only, as the authors do.
+        # None adds them in the homo form only. The authors do so on YelpChi and Amazon.
         self_loops: bool | None = None
 
     presets: ClassVar[Presets] = {"paper": _PAPER, "paper-amazon": _PAPER}

@@ -50,6 +50,8 @@ def flaky(tmp_path, monkeypatch, scratch_registry):
         ("default", [(4000, 400), (2000, 200), (4000, 400)]),
         ("gadbench", [(4000, 400), (2000, 200), (4000, 400)]),
         ("papers-40", [(4000, 400), (1980, 198), (4020, 402)]),
+        ("stratified", [(4000, 400), (2000, 200), (4000, 400)]),
+        ("care-gnn", [(4000, 400), (0, 0), (6000, 600)]),
         ("papers-1", [(100, 10), (3267, 327), (6633, 663)]),
         ("gadbench-semi", [(100, 20), (100, 20), (9800, 960)]),
     ],
@@ -59,17 +61,34 @@ def test_protocols(protocol, sizes):
     assert [(len(nodes), graph.y[nodes].sum()) for nodes in split_by(protocol, graph, 0).parts.values()] == sizes
 
 
+def test_gagas_protocol_is_an_unstratified_40_10_50():
+    graph = gadkit.Graph(np.ones((10_500, 1)), y=np.repeat([1, 0, -1], [1000, 9000, 500]))
+    splits = [split_by("gaga", graph, trial) for trial in range(3)]
+    assert all([len(nodes) for nodes in split.parts.values()] == [4000, 1000, 5000] for split in splits)
+    assert len({int(graph.y[split.train].sum()) for split in splits}) > 1
+    assert max(nodes.max() for nodes in splits[0].parts.values()) < 10_000
+
+
+def test_a_protocol_without_validation_is_measured():
+    assert compare(GRAPH, [quick()], seeds=1, protocol="care-gnn").summary()[0]["runs"] == 1
+
+
 def test_a_files_own_splits_are_taken_in_turn():
     splits = [gadkit.Split([0], [1], [2]), gadkit.Split([2], [1], [0])]
     graph = gadkit.Graph(np.ones((3, 1)), splits=splits)
-    assert [split_by("file", graph, trial) for trial in range(3)] == [*splits, splits[0]]
+    for protocol in ("default", "file"):
+        assert [split_by(protocol, graph, trial) for trial in range(3)] == [*splits, splits[0]]
     with pytest.raises(gadkit.InputError, match="no splits"):
         split_by("file", GRAPH, 0)
 
 
 def test_the_summary_is_that_of_separate_fits():
     (row,) = compare(GRAPH, [quick()], seeds=2).summary()
-    aurocs = [quick(seed=seed).fit(GRAPH).evaluate(GRAPH)["test"]["auroc"] for seed in (0, 1)]
+    tests = [quick(seed=seed).fit(GRAPH).evaluate(GRAPH)["test"] for seed in (0, 1)]
+    aurocs = [each["auroc"] for each in tests]
+    assert [row["auprc_low"], row["auprc_high"]] == pytest.approx(
+        np.mean([each["auprc_interval"] for each in tests], 0)
+    )
     assert (row["auroc"], row["auroc_std"]) == pytest.approx((np.mean(aurocs), np.std(aurocs)))
 
 
@@ -119,4 +138,5 @@ def test_the_command(tmp_path):
     rows = list(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
     assert [(row["detector"], row["runs"]) for row in rows] == [("bwgnn", "2"), ("mlp", "2")]
     assert f"{100 * float(rows[0]['auroc']):.1f}±" in result.stdout
+    assert f"({100 * float(rows[0]['auroc_low']):.1f}–{100 * float(rows[0]['auroc_high']):.1f})" in result.stdout
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")

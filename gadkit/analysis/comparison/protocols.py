@@ -21,8 +21,17 @@ def _stored(graph: Graph, trial: int) -> Split:
     return graph.splits[trial % len(graph.splits)]
 
 
-def _default(graph: Graph, trial: int) -> Split:
+def _stratified(graph: Graph, trial: int) -> Split:
     return Split.stratified(graph.labels, seed=trial)
+
+
+def _default(graph: Graph, trial: int) -> Split:
+    return (_stored if graph.splits else _stratified)(graph, trial)
+
+
+def _unstratified(graph: Graph, trial: int) -> Split:
+    nodes = np.random.default_rng(trial).permutation(np.flatnonzero(graph.labels.cpu().numpy() >= 0))
+    return Split(*np.split(nodes, [round(0.4 * len(nodes)), round(0.5 * len(nodes))]))
 
 
 def _few_labels(graph: Graph, trial: int) -> Split:
@@ -37,10 +46,13 @@ def _few_labels(graph: Graph, trial: int) -> Split:
 
 PROTOCOLS: dict[str, Callable[[Graph, int], Split]] = {
     "default": _default,
+    "stratified": _stratified,
     "papers-40": _papers(0.4),
     "papers-1": _papers(0.01),
+    "gaga": _unstratified,
+    "care-gnn": lambda graph, trial: Split.stratified(graph.labels, 0.4, 0, trial),
     # GADBench's shares differ by data set, and its files carry them.
-    "gadbench": lambda graph, trial: (_stored if graph.splits else _default)(graph, trial),
+    "gadbench": _default,
     "gadbench-semi": _few_labels,
     "file": _stored,
 }

@@ -17,11 +17,13 @@ from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split, fraud_rings
 from gadkit.hooks import Count
 from gadkit.hooks.settings import checked
+from gadkit.torch_state import default_modes
 from gadkit.training import Detector, RecipeDetector, Schema, detector
 from gadkit.training.fingerprints import detector_fingerprint, graph_fingerprint
 from gadkit.training.metrics import TITLES, has_both_classes
 
 
+@default_modes()
 def compare(
     graph: Graph,
     detectors: Sequence[str | Detector] | Mapping[str, str | Detector],
@@ -34,9 +36,12 @@ def compare(
 
     Args:
         detectors: names or detectors, in a list or by the titles to show. They are copied, never fitted themselves.
-        protocol: one of `PROTOCOLS`.
+        protocol: one of `PROTOCOLS`. The default takes the data's own splits in turn, or else stratified 40/20/40.
         out: a folder for the results. Runs that it holds for the same data, code and settings are not repeated.
         on_run: called with each run, and whether it was taken from `out`.
+
+    Returns:
+        The runs, with their summary.
     """
     models = _by_title([detectors] if isinstance(detectors, str) else detectors)
     splits = [split_by(protocol, graph, seed) for seed in range(checked(seeds, Count, "seeds"))]
@@ -104,10 +109,7 @@ def _run(title: str, model: Detector, graph: Graph, split: Split) -> Run:
         metrics = model.evaluate(graph, scores=scores)["test"]
     except Exception as error:
         return Run(title, model.seed, error=f"{type(error).__name__}: {error}")
-    return Run(
-        title,
-        model.seed,
-        **{name: metrics[name] for name in TITLES},
-        seconds=cost.seconds,
-        peak_megabytes=cost.peak_bytes / 1e6,
-    )
+    values = {name: metrics[name] for name in TITLES}
+    for name in TITLES:
+        values[f"{name}_low"], values[f"{name}_high"] = metrics[f"{name}_interval"]
+    return Run(title, model.seed, **values, seconds=cost.seconds, peak_megabytes=cost.peak_bytes / 1e6)
