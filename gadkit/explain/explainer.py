@@ -65,9 +65,7 @@ class Explainer:
         excess = max(1, len(self.graph.relations) / _MANY_RELATIONS) ** 3
         excess *= max(1, self.graph.num_features / _MANY_FEATURES)
         self.links = min(links, max(_LEAST_LINKS, int(links / excess)))
-        self.typical, self.spread = typical_values(
-            self.graph if model.reads_labels else self.graph.with_labels(graph.y)
-        )
+        self.typical, self.spread = typical_values(self.graph, self.graph.y if model.reads_labels else graph.y)
         self.in_log_odds = model.calibration_ is not None
 
     @default_modes()

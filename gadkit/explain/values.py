@@ -12,16 +12,16 @@ _SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 20_000
 _MINUTES_PER_DAY = 24 * 60
 
 
-def typical_values(graph: Graph) -> tuple[Tensor, Tensor]:
+def typical_values(graph: Graph, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Per column, the median or commonest category, and the mean distance from it.
 
-    They are taken over evenly spaced rows of the labelled normal nodes, or of all nodes if there are none. A column
-    that is mostly missing is typically missing.
+    They are taken over evenly spaced rows of the nodes that `labels` calls normal, or of all if there are none.
+    A column that is mostly missing is typically missing.
     """
-    normal = graph.labels == 0
-    rows = (normal | ~normal.any()).nonzero()[:, 0]
-    most = min(_SAMPLE_ROWS, math.ceil(_SAMPLE_VALUES / graph.num_features))
-    x = graph.at_rows(rows[:: math.ceil(len(rows) / most)].contiguous(), {}).x.cpu()
+    normal = torch.arange(0) if labels is None else (labels == 0).nonzero()[:, 0]
+    count, most = len(normal) or graph.num_nodes, min(_SAMPLE_ROWS, math.ceil(_SAMPLE_VALUES / graph.num_features))
+    rows = torch.arange(0, count, math.ceil(count / most), device=graph.device)
+    x = graph.at_rows(normal[rows] if len(normal) else rows, {}).x.cpu()
     typical = x.nanmedian(0).values
     for column, name in enumerate(graph.feature_names or ()):
         if name in graph.categories:

@@ -37,7 +37,9 @@ def detector(name: str | os.PathLike[str] = "auto", **settings: Any) -> "Detecto
     name = os.fspath(name)
     if name.endswith(".toml"):
         name, settings = _read_recipe_file(name, settings)
-    return registry().get("detector", name)(name, **settings)
+    model = registry().get("detector", name)(name, **settings)
+    model.refuse_idle_settings()
+    return model
 
 
 def _read_recipe_file(path: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -96,7 +98,8 @@ def save_detector(model: "Detector", path: str | os.PathLike[str]) -> None:
 
 
 def _restored(description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> "Detector":
-    model = detector(description["detector"], seed=description["seed"], device=device, **description["settings"])
+    name = description["detector"]
+    model = registry().get("detector", name)(name, seed=description["seed"], device=device, **description["settings"])
     model.preset, model.format_version_ = description["preset"], description["format_version"]
     model.schema_ = Schema.from_json(description["schema"])
     model.calibration_ = description["calibration"] and Calibration(**description["calibration"])

@@ -64,6 +64,7 @@ class Configured:
     def set_params(self, **settings: Any) -> Self:
         """Change settings as `copy` does, and forget what was learned. Returns the detector itself."""
         changed = self.copy(**settings)
+        changed.refuse_idle_settings()
         vars(self).clear()
         vars(self).update(vars(changed))
         return self
@@ -99,6 +100,17 @@ class Configured:
         if "__dataclass_fields__" not in declared or own - inspect.get_annotations(self.Settings).keys():
             raise InputError(f"The Settings of {self.name} need @dataclass(frozen=True), and a type for each setting.")
         self.settings = self.Settings(**resolve(self.Settings, settings, self.name))
+
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that can have no effect beside the others, each with the reason."""
+        return {}
+
+    def refuse_idle_settings(self) -> None:
+        """Unless they are at a default or a preset's value. Loading does not ask, so that every model file opens."""
+        for name, reason in self.idle_settings().items():
+            usual = [preset.get(name, getattr(self.Settings, name, None)) for preset in ({}, *self.presets.values())]
+            if not hasattr(self.settings, name) or getattr(self.settings, name) not in usual:
+                raise InputError(f"{name} would have no effect: {reason}.")
 
     def all_settings(self) -> dict[str, Any]:
         """Every setting, defaults included, as `gadkit.detector` takes them."""

@@ -1,5 +1,6 @@
 """The usual kind of detector: a recipe of parts, trained by the one loop."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
@@ -18,6 +19,7 @@ from gadkit.torch_state import default_modes
 from gadkit.training.base import Detector
 from gadkit.training.checkpoint import Checkpoint
 from gadkit.training.fingerprints import detector_fingerprint, graph_fingerprint
+from gadkit.training.idle_settings import settings_without_parts
 from gadkit.training.loop import TrainingSettings, train
 from gadkit.training.metrics import Validation
 from gadkit.training.network import Network
@@ -65,10 +67,18 @@ class RecipeDetector(Detector):
             self.choices[slot] = chosen | {key: settings[name]} if key else settings[name]
         network = self.unbuilt_network(_ANY_SCHEMA)
         self._supervised, self._batched = network.supervised, network.batch_sampler is not None
-        for name in () if self._supervised else _SELECTION_SETTINGS:
-            usual = [getattr(self.Settings, name), *(preset.get(name) for preset in self.presets.values())]
-            if getattr(self.settings, name) not in usual:
-                raise InputError(f"{name} would have no effect: without labels, {self.name} keeps its last epoch.")
+
+    def idle_settings(self) -> dict[str, str]:
+        def recipe_for(settings: Any) -> Recipe:
+            other = copy.copy(self)
+            other.settings = settings
+            return other.recipe(_ANY_SCHEMA)
+
+        unused = settings_without_parts(recipe_for, self.settings, self.choices)
+        idle = dict.fromkeys(unused, "the part that takes it was replaced, or has a weight of 0")
+        if not self._supervised:
+            idle |= dict.fromkeys(_SELECTION_SETTINGS, f"without labels, {self.name} keeps its last epoch")
+        return idle
 
     def all_settings(self) -> dict[str, Any]:
         return super().all_settings() | self.choices

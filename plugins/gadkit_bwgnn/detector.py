@@ -27,6 +27,10 @@ class BWGNN(RecipeDetector):
 
     presets: ClassVar[Presets] = {"paper": _PAPER, "paper-amazon": _PAPER}
 
+    def idle_settings(self) -> dict[str, str]:
+        moves_nothing = self.settings.order == 0 and "filter" not in self.choices
+        return super().idle_settings() | ({"self_loops": "a filter of order 0 reads no edge"} if moves_nothing else {})
+
     def recipe(self, schema: Schema) -> Recipe:
         settings = self.settings
         form = settings.form if len(schema.relations) > 1 else "homo"

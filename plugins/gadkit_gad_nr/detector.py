@@ -53,6 +53,27 @@ class GADNR(RecipeDetector):
         }
     }
 
+    def idle_settings(self) -> dict[str, str]:
+        idle, loss = super().idle_settings(), self.unbuilt_network(Schema(1, ["any"])).recipe.slots["loss"]
+        if loss.name != "neighbourhood-reconstruction":
+            return idle
+        given = loss.settings
+        if not given["neighbour_weight"]:
+            idle["training_draws"] = "neighbour_weight is 0"
+        every, scales_degree = given["schedule_every"], given["degree_weight"] and given["degree_factor"] != 1
+        schedule = {}
+        if every is None:
+            schedule["degree_factor"] = "it acts every schedule_every epochs, so set that too"
+        elif every >= self.settings.epochs:
+            schedule["schedule_every"] = f"training ends after {self.settings.epochs} epochs"
+        elif not (given["feature_weight"] or scales_degree):
+            schedule["schedule_every"] = "it changes feature_weight and degree_weight, but here neither can change"
+        elif not given["degree_weight"]:
+            schedule["degree_factor"] = "degree_weight is 0"
+        for name, reason in schedule.items():
+            idle[name if given[name] == getattr(self.settings, name) else f"loss.{name}"] = reason
+        return idle
+
     def recipe(self, schema: Schema) -> Recipe:
         settings = self.settings
         slots = {

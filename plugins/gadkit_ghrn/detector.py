@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from gadkit import Graph, InputError, detector
+from gadkit import Graph, InputError
 from gadkit.graph import union
-from gadkit.hooks import Probability
+from gadkit.hooks import Probability, registry
 from gadkit.training import Detector, Method, Presets, Validation, tensors_under
 from gadkit_ghrn.pruning import prune
 
@@ -34,9 +34,16 @@ class GHRN(Detector):
         own = {field.name: settings.pop(field.name) for field in fields(self.Settings) if field.name in settings}
         super().configure(own)
         shared = {"seed": self.seed, "device": self.device, "preset": self.preset, "progress": self.progress}
-        self.backbone = detector("bwgnn", **shared, **settings)
+        self.backbone = registry().get("detector", "bwgnn")("bwgnn", **shared, **settings)
         if self.backbone.batched:
             raise InputError("ghrn ranks all edges of the graph together, so it cannot run in mini-batches.")
+
+    def idle_settings(self) -> dict[str, str]:
+        return {} if self.settings.prune_share else {"signal": "prune_share is 0"}
+
+    def refuse_idle_settings(self) -> None:
+        super().refuse_idle_settings()
+        self.backbone.refuse_idle_settings()
 
     def all_settings(self) -> dict[str, Any]:
         return super().all_settings() | self.backbone.all_settings()

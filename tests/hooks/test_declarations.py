@@ -80,7 +80,7 @@ def test_a_sampler_of_neighbours_is_known_by_its_methods(device):
     for part in (Alike, AlikeByRun, AlikeDeclared):
         model = fitted(part, host="gcn", device=device)
         scores.append(model.score(GRAPH))
-        torch.testing.assert_close(model.score(GRAPH, nodes=nodes), scores[-1][nodes], rtol=1e-4, atol=0)
+        torch.testing.assert_close(model.score(GRAPH, rows=nodes), scores[-1][nodes], rtol=1e-4, atol=0)
     assert torch.equal(scores[0], scores[1]) and torch.equal(scores[0], scores[2])
     assert not torch.equal(scores[0], gadkit.detector("gcn", epochs=3, device=device).fit(GRAPH).score(GRAPH))
 

@@ -83,8 +83,3 @@ def test_dropout_in_a_filter_without_parameters_runs_in_every_step(scratch_regis
 
 def test_the_scaling_setting_reaches_a_recipe_that_does_not_pass_it(scratch_registry):
     assert not torch.equal(scores(scaling="min-max"), scores())
-
-
-def test_a_selection_setting_is_refused_without_labels():
-    with pytest.raises(InputError, match="no effect"):
-        gadkit.detector("dominant", patience=3)

@@ -21,7 +21,7 @@ def energy_by_frequency(graph: Graph, relations: Sequence[str]) -> Chart | None:
 
     None if there are no links, or no feature varies.
     """
-    typical, spread = typical_values(graph.with_labels(None))
+    typical, spread = typical_values(graph)
     varying = (spread > 0).nonzero()[:, 0]
     linked = [name for name in relations if graph.relations[name].num_entries][:_RELATIONS]
     if not (linked and len(varying)):
