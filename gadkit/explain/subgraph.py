@@ -13,7 +13,7 @@ from gadkit.graph import Graph, Relation
 from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure
-from gadkit.ops import ReceptiveField
+from gadkit.scaling import ReceptiveField
 
 
 class Removal(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Graph, Relation
-from gadkit.ops import ReceptiveField
+from gadkit.scaling import ReceptiveField
 
 # A list that cannot be read whole gives at most this many links, which leaves the next step room for the others.
 _LARGEST_SAMPLE = 64

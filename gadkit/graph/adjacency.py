@@ -1,8 +1,8 @@
 """Explicit edges in compressed rows, with the derived forms that kernels ask for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph import mapped
 from gadkit.graph.plan import Plan
+from gadkit.graph.transfer import Move, on_host
 
 # Sums of rescaled weights must stay positive and finite in float32.
 _WEIGHT_RANGE = 1e-25, 1e25
@@ -24,11 +25,22 @@ def offsets_of(counts: Tensor) -> Tensor:
     return torch.nn.functional.pad(counts.cumsum(0, dtype=torch.int64), (1, 0))
 
 
-def entries_in(begins: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """The ranges from `begins` on, one after another: their boundaries, and every position in them."""
+def entries_in(begins: Tensor, counts: Tensor, total: int | None = None) -> tuple[Tensor, Tensor]:
+    """The ranges from `begins` on, one after another: their boundaries, and every position in them.
+
+    With the `total` of the counts, the host does not wait for a GPU.
+    """
     offsets = offsets_of(counts)
-    entries = (begins - offsets[:-1]).repeat_interleave(counts)
+    entries = (begins - offsets[:-1]).repeat_interleave(counts, output_size=total)
     return offsets, entries.add_(torch.arange(len(entries), device=entries.device))
+
+
+def offsets_by(rows: Tensor, num_rows: int) -> Tensor:
+    """(num_rows + 1,) the boundaries of entries once they are sorted by their `rows`."""
+    if rows.is_cpu:
+        return offsets_of(rows.bincount(minlength=num_rows))
+    # bincount would ask a GPU for the largest row.
+    return offsets_of(rows.new_zeros(num_rows).index_add_(0, rows, torch.ones_like(rows)))
 
 
 def require_columns(columns: Tensor, num_nodes: int) -> None:
@@ -91,12 +103,14 @@ class Adjacency:
     def degree(self) -> Tensor:
         if self.weights is None:
             return self.counts.float()
-        # A sequential float64 sum on the host gives the same bits for every device.
-        totals = torch.empty(self.num_nodes)
+        # Summed in float64, so that after rounding the order hardly matters.
+        if not self.offsets.is_cpu:
+            totals = self.weights.new_zeros(self.num_nodes, dtype=torch.float64)
+            return totals.index_put_((self.rows,), self.weights.double(), accumulate=True).float()
+        totals = self.weights.new_empty(self.num_nodes)
         for run, part in self.in_runs():
-            weights = cast(Tensor, part.weights).cpu().numpy()
-            totals[run] = torch.from_numpy(np.bincount(part.rows.cpu().numpy(), weights, part.num_nodes))
-        return totals.to(self.device)
+            totals[run] = part.rows.bincount(cast(Tensor, part.weights).double(), part.num_nodes)
+        return totals
 
     @property
     def full_counts(self) -> Tensor:
@@ -138,7 +152,7 @@ class Adjacency:
     @cached_property
     def _transposed(self) -> "Adjacency":
         order = self.transposed_order
-        offsets = offsets_of(torch.bincount(self.columns, minlength=self.num_nodes))
+        offsets = offsets_by(self.columns, self.num_nodes)
         return Adjacency(offsets, self.rows[order], None if self.weights is None else self.weights[order])
 
     @property
@@ -166,6 +180,10 @@ class Adjacency:
         """A row for each of `nodes`, with its columns as they are."""
         return self.at(*entries_in(mapped.take(self.offsets, nodes), self.most_of(nodes)))
 
+    def lengths_on_host(self, nodes: Tensor) -> Tensor:
+        offsets, nodes = on_host(self.offsets), on_host(nodes)
+        return mapped.take(offsets, nodes + 1) - mapped.take(offsets, nodes)
+
     def most_of(self, nodes: Tensor) -> Tensor:
         return mapped.take(self.offsets, nodes + 1) - mapped.take(self.offsets, nodes)
 
@@ -182,8 +200,9 @@ class Adjacency:
 
     def only_rows(self, nodes: Tensor) -> "Adjacency":
         """With every other row empty. `nodes` are distinct and in ascending order."""
-        lists = self.lists_of(nodes)
-        return replace(lists, offsets=offsets_of(torch.zeros_like(self.counts).index_copy_(0, nodes, lists.counts)))
+        counts, total = self.most_of(nodes), int(self.lengths_on_host(nodes).sum())
+        lists = self.at(*entries_in(mapped.take(self.offsets, nodes), counts, total))
+        return replace(lists, offsets=offsets_of(torch.zeros_like(self.counts).index_copy_(0, nodes, counts)))
 
     def neighbours(self, node: int) -> Tensor:
         return self.columns[self.offsets[node] : self.offsets[node + 1]].long()
@@ -197,9 +216,8 @@ class Adjacency:
         return self
 
     def with_self_loops(self) -> "Adjacency":
-        matrix = self.to_scipy()
-        looped = matrix.maximum(sp.eye_array(self.num_nodes, dtype=matrix.dtype, format="csr"))
-        return Adjacency.from_scipy(looped, self.symmetric).to(self.device)
+        nodes = torch.arange(self.num_nodes + 1, device=self.device)
+        return merged_rows([self, Adjacency(nodes, nodes[:-1].int(), symmetric=True)], self.num_nodes)
 
     def in_units(self, unit: float) -> "Adjacency":
         if self.weights is None or unit == 1:
@@ -229,3 +247,36 @@ class Adjacency:
             return self
         weights = None if self.weights is None else self.weights.to(device)
         return replace(self, offsets=self.offsets.to(device), columns=self.columns.to(device), weights=weights)
+
+    def moved(self, move: Move) -> "Adjacency":
+        return replace(self, offsets=move(self.offsets), columns=move(self.columns), weights=move(self.weights))
+
+
+def merged_rows(parts: Sequence[Adjacency], width: int) -> Adjacency:
+    """Each entry once, with its largest weight. The columns lie below `width`."""
+    return merged_groups([parts], width)[0]
+
+
+def merged_groups(groups: Sequence[Sequence[Adjacency]], width: int) -> list[Adjacency]:
+    """`merged_rows` of each group. The host waits for a GPU once, for the sizes of all."""
+    if groups[0][0].offsets.is_cpu:
+        matrices = (reduce(sp.csr_array.maximum, (part.to_scipy(width) for part in parts)) for parts in groups)
+        merged = [Adjacency.from_scipy(matrix, symmetric=False) for matrix in matrices]
+    else:
+        pairs = [torch.cat([part.rows.long() * width + part.columns for part in parts]).sort() for parts in groups]
+        firsts = [keys.diff(prepend=keys[:1] - 1) != 0 for keys, _ in pairs]
+        sizes = torch.stack([first.sum() for first in firsts]).tolist()
+        merged = [_without_repeats(*each, width) for each in zip(groups, pairs, firsts, sizes, strict=True)]
+    return [
+        replace(rows, symmetric=all(p.symmetric for p in parts)) for rows, parts in zip(merged, groups, strict=True)
+    ]
+
+
+def _without_repeats(
+    parts: Sequence[Adjacency], pairs: tuple[Tensor, Tensor], first: Tensor, size: int, width: int
+) -> Adjacency:
+    keys, weights = pairs[0][first.nonzero_static(size=size)[:, 0]], None
+    if any(part.weights is not None for part in parts):
+        given = [torch.ones_like(p.columns, dtype=torch.float32) if p.weights is None else p.weights for p in parts]
+        weights = given[0].new_zeros(size).scatter_reduce_(0, first.cumsum(0) - 1, torch.cat(given)[pairs[1]], "amax")
+    return Adjacency(offsets_by(keys // width, parts[0].num_nodes), (keys % width).int(), weights)

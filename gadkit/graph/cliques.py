@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gadkit.graph.adjacency import Adjacency, entries_in, offsets_of
 from gadkit.graph.plan import Plan
+from gadkit.graph.transfer import Move
 
 # The kernels hold one partial result per member of a piece in registers or on the stack (csrc/traversal.h).
 KEY_PIECE = 16
@@ -97,6 +98,12 @@ class Cliques:
     def to(self, device: torch.device) -> "Cliques":
         return self if device == self.device else replace(self, keys=self.keys.to(device))
 
+    def moved(self, move: Move) -> "Cliques":
+        """With what is derived from the keys, whose sizes a GPU would have to be asked for."""
+        other = replace(self, keys=move(self.keys))
+        vars(other).update({name: move(getattr(self, name)) for name in ("clique", "offsets", "columns", "degree")})
+        return other
+
 
 class Ring:
     """Every pair in cliques of up to `limit` + 1 nodes; in larger ones, the nearest seats on a shuffled ring."""
@@ -105,7 +112,8 @@ class Ring:
 
     def __init__(self, cliques: Cliques, limit: int, seed: int) -> None:
         self.num_nodes, self.device, self.cache = cliques.num_nodes, cliques.device, dict[object, Any]()
-        shuffled = torch.randperm(self.num_nodes, generator=torch.Generator().manual_seed(seed)).to(self.device)
+        shuffled = torch.randperm(self.num_nodes, generator=torch.Generator().manual_seed(seed), device="cpu")
+        shuffled = shuffled.to(self.device)
         self.seated = shuffled[cliques.clique[shuffled].argsort(stable=True)]
         self.first, self.sizes = cliques.offsets[cliques.clique], cliques.counts + 1
         self.seats = self.seated.argsort() - self.first

@@ -11,9 +11,10 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from gadkit.graph.adjacency import Adjacency, offsets_of
+from gadkit.graph.adjacency import Adjacency, merged_rows, offsets_of
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.lists import Lists, Merged, merged_rows
+from gadkit.graph.lists import Lists, Merged
+from gadkit.graph.transfer import Move
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,12 @@ class Excerpt(Adjacency):
             return self
         moved = cast(Excerpt, super().to(device))
         return replace(moved, plain=self.plain.to(device), both=self.both and self.both.to(device))
+
+    def moved(self, move: Move) -> "Excerpt":
+        """With what it knows of the whole graph, which stays behind."""
+        other = replace(cast(Excerpt, super().moved(move)), plain=move(self.plain), both=move(self.both))
+        vars(other).update(degree=move(self.degree), full_counts=move(self.full_counts))
+        return other
 
     @classmethod
     def merged(cls, parts: Sequence["Excerpt"]) -> "Excerpt":

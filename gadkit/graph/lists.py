@@ -1,14 +1,14 @@
 """Neighbour lists that are worked out for the nodes that are asked for, and never held whole."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from gadkit.graph import mapped
-from gadkit.graph.adjacency import Adjacency, offsets_of, runs_of
+from gadkit.graph.adjacency import Adjacency, merged_rows, offsets_of, runs_of
 
 
 class Lists(Protocol):
@@ -52,12 +52,6 @@ def spilled(lists: Lists) -> Adjacency:
         )
     weights = None if weights is None else weights.view(torch.float32)
     return Adjacency(offsets_of(torch.cat(counts)), columns, weights, lists.symmetric)
-
-
-def merged_rows(parts: Sequence[Adjacency], width: int) -> Adjacency:
-    """Each entry once, with its largest weight. The columns lie below `width`."""
-    matrix = reduce(lambda left, right: left.maximum(right), (part.to_scipy(width) for part in parts))
-    return Adjacency.from_scipy(matrix, all(part.symmetric for part in parts)).to(parts[0].device)
 
 
 class Merged:

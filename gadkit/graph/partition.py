@@ -11,12 +11,8 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.excerpt import Excerpt
 from gadkit.graph.lists import Lists, Merged, spilled
 from gadkit.ranks import Ranks
-
-# What a row costs besides its entries, in entries.
-_ROW_COST = 8
 
 
 @dataclass(frozen=True)
@@ -25,23 +21,8 @@ class Partition:
     # Rank r owns the nodes from bounds[r] up to bounds[r + 1].
     bounds: tuple[int, ...]
     device: torch.device
-    # Makes what brings the sums over other rows, if the ranks do not.
-    exchange: Callable[["Partitioned"], Any] | None = None
-
-    @classmethod
-    def balanced(
-        cls, structures: Sequence[Adjacency | Cliques], num_nodes: int, ranks: Ranks, device: torch.device
-    ) -> "Partition":
-        if num_nodes < ranks.size:
-            raise InputError(f"{ranks.size} ranks cannot share a graph of {num_nodes} nodes.")
-        work = _ROW_COST * torch.arange(num_nodes + 1)
-        for structure in structures:
-            work += structure.offsets.cpu() if isinstance(structure, Adjacency) else 0
-        steps = torch.arange(ranks.size + 1)
-        bounds = torch.searchsorted(work, work[-1] * steps // ranks.size)
-        # Every rank gets a row, whatever the hubs.
-        bounds = (bounds - steps).cummax(0).values.clamp(0, num_nodes - ranks.size) + steps
-        return cls(ranks, tuple(bounds.tolist()), device)
+    # Makes what brings the sums over the rows of other ranks.
+    exchange: Callable[["Partitioned"], Any]
 
     @property
     def own(self) -> slice:
@@ -108,8 +89,6 @@ class Partitioned:
         return Partitioned(self.others[1] if self.others else self.gathered.symmetrised, self.partition)
 
     def explicit(self, limit: int, seed: int) -> "Partitioned":
-        if isinstance(self.whole, Excerpt):
-            return replace(self, whole=self.whole.explicit(limit, seed))
         return replace(self, whole=self.whole.ring(limit, seed)) if isinstance(self.whole, Cliques) else self
 
     def refuse(self) -> NoReturn:
@@ -119,5 +98,4 @@ class Partitioned:
     def merged(cls, parts: Sequence["Partitioned"]) -> "Partitioned":
         """Of `explicit` ones."""
         wholes: list[Any] = [part.whole for part in parts]
-        whole = Excerpt.merged(wholes) if isinstance(wholes[0], Excerpt) else Merged([(each, 1) for each in wholes])
-        return cls(whole, parts[0].partition)
+        return cls(Merged([(each, 1) for each in wholes]), parts[0].partition)

@@ -1,6 +1,6 @@
 """One kind of link between the nodes of a graph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError
-from gadkit.graph.adjacency import Adjacency
+from gadkit.graph.adjacency import Adjacency, merged_groups, merged_rows
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.excerpt import CliquesExcerpt, Excerpt
 from gadkit.graph.handles import Structure, handle_for
-from gadkit.graph.lists import Merged, merged_rows, spilled
+from gadkit.graph.lists import Merged, spilled
 from gadkit.graph.partition import Partition, Partitioned
+from gadkit.graph.transfer import Move
 
 EXPLICIT_NEIGHBOURS = 64
 
@@ -34,11 +35,16 @@ class Relation:
         self._partitioned: tuple[Partition, Relation] | None = None
 
     @classmethod
-    def from_rows(cls, offsets: Tensor, columns: Tensor, weights: Tensor | None = None) -> "Relation":
-        """A sampler's choice, taken as it is: node v reads from `columns[offsets[v]:offsets[v + 1]]`."""
-        if offsets[0] != 0 or offsets[-1] != len(columns) or (offsets.diff() < 0).any():
+    def from_rows(
+        cls, offsets: Tensor, columns: Tensor, weights: Tensor | None = None, check: bool = True
+    ) -> "Relation":
+        """A sampler's choice, taken as it is: node v reads from `columns[offsets[v]:offsets[v + 1]]`.
+
+        Checking makes the host wait for a GPU. Without it, a wrong number makes kernels read stray memory.
+        """
+        if check and ((offsets[0] != 0) | (offsets[-1] != len(columns)) | (offsets.diff() < 0).any()):
             raise InputError(f"offsets must rise from 0 to {len(columns)}, the number of columns.")
-        if len(columns) and (columns.min() < 0 or columns.max() >= len(offsets) - 1):
+        if check and ((columns < 0) | (columns >= len(offsets) - 1)).any():
             raise InputError(f"columns are out of range for {len(offsets) - 1} nodes.")
         if weights is not None and weights.shape != columns.shape:
             raise InputError(f"weights must have shape {tuple(columns.shape)}, got {tuple(weights.shape)}.")
@@ -146,6 +152,9 @@ class Relation:
             return self
         return Relation(self.structure.to(device), self._sides and (self.incoming.to(device), self.outgoing.to(device)))
 
+    def moved(self, move: Move) -> "Relation":
+        return Relation(move(self.structure), move(self._sides))
+
     def __reduce__(self) -> tuple[Any, ...]:
         # A handle means nothing in a copy or in another process.
         return Relation, (self.held, self._sides)
@@ -168,3 +177,9 @@ def union(relations: Iterable[Relation], seed: int = 0) -> Relation:
     if any(part.is_mapped for part in parts):
         return Relation(spilled(Merged([(part, 1) for part in parts])))
     return Relation(merged_rows(parts, first.num_nodes))
+
+
+def unions(groups: Sequence[Sequence[Relation]]) -> list[Relation]:
+    """The `union` of each group of plain edges over the same nodes. The host waits for a GPU once for all."""
+    rows = [[relation.adjacency for relation in group] for group in groups]
+    return [Relation(merged) for merged in merged_groups(rows, groups[0][0].num_nodes)] if groups else []

@@ -5,6 +5,7 @@ from gadkit.hooks.parts import BatchSampler, Encoder, Filter, Loss, Part, Sample
 from gadkit.hooks.settings import Between, Count, Natural, NonNegative, Positive, Probability, Share
 from gadkit.hooks.specs import hookimpl
 from gadkit.hooks.state import State
+from gadkit.hooks.steps import Planning, Step
 
 __all__ = [
     "BatchSampler",
@@ -16,12 +17,14 @@ __all__ = [
     "Natural",
     "NonNegative",
     "Part",
+    "Planning",
     "Positive",
     "Probability",
     "Registry",
     "Sampler",
     "Share",
     "State",
+    "Step",
     "hookimpl",
     "register",
     "registry",

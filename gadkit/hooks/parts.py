@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gadkit.graph import Graph, Relation
 from gadkit.hooks.state import State
-from gadkit.ops import ReceptiveField
+from gadkit.hooks.steps import Subgraph
 
 
 class Part(nn.Module):
@@ -112,7 +112,7 @@ class BatchSampler(Sampler):
         """The targets of each step that takes the place of one."""
         raise NotImplementedError
 
-    def field(self, graph: Graph, targets: Tensor, hops: int, seed: int, sides: bool) -> ReceptiveField:
+    def field(self, graph: Graph, targets: Tensor, hops: int, seed: int, sides: bool) -> Subgraph:
         """What the other parts see. `self.training` tells training, where each step has its own seed, from scoring."""
         raise NotImplementedError
 

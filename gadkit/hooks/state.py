@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gadkit.graph import Graph, Relation
+from gadkit.graph.transfer import Move
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class State:
     seed: int
     # The only nodes for which the running part's result will be read, or None for all.
     needed: Tensor | None = None
+    # In a step that sees only a subgraph: its targets and the nodes that parts have included, distinct and rising.
+    companions: Tensor | None = None
     # On a partitioned graph: turns this rank's state into that of the whole graph.
     widen: "Callable[[State], State] | None" = None
     _narrow: bool = False
@@ -73,7 +76,9 @@ class State:
         """A node value's rows for the targets, wherever in the recipe it is asked for."""
         if name in self._at_targets:
             return self._at_targets[name]
-        rows = self.values[name].index_select(0, self.targets)
+        value = self.values[name]
+        # Each sums the gradient of repeats in a fixed order on its own kind of device, and with atomics on the other.
+        rows = value.index_select(0, self.targets) if value.is_cpu else value[self.targets]
         if self._narrow:
             self._at_targets[name] = rows
         return rows
@@ -100,10 +105,18 @@ class State:
         """A state that continues from this one without changing it."""
         return replace(self, values=dict(self.values), targets=targets, _at_targets={})
 
-    def narrowed(self, batch: slice = slice(None)) -> "State":
+    def around(self, targets: Tensor) -> "State":
+        """For a subgraph, in which only the targets may train: the other nodes lack some of their surroundings."""
+        return replace(self.for_targets(targets), train_nodes=targets.unique())
+
+    def narrowed(self, batch: slice | None = None) -> "State":
         """A state in which node values have a row for each of these targets."""
-        rows = {name: value if batch == slice(None) else value[batch] for name, value in self._at_targets.items()}
-        return replace(self, values=dict(self.values), targets=self.targets[batch], _narrow=True, _at_targets=rows)
+        rows = {name: value if batch is None else value[batch] for name, value in self._at_targets.items()}
+        targets = self.targets if batch is None else self.targets[batch]
+        return replace(self, values=dict(self.values), targets=targets, _narrow=True, _at_targets=rows)
+
+    def moved(self, move: Move) -> "State":
+        return replace(self, **{name: move(value) for name, value in vars(self).items()})
 
 
 def is_node_value(name: str) -> bool:

@@ -1,5 +1,8 @@
 """Differentiable operations over a relation, on gadkit's compiled kernels."""
 
+from importlib import import_module
+from typing import Any
+
 from gadkit.ops.edge_gate import edge_gate
 from gadkit.ops.grouped_mean import grouped_mean
 from gadkit.ops.laplacian_polynomial import MAX_ORDER, chebyshev_polynomial, laplacian_polynomial
@@ -7,7 +10,6 @@ from gadkit.ops.neighbour_covariance import covariance_runs, neighbour_covarianc
 from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
-from gadkit.ops.receptive_field import ReceptiveField
 from gadkit.ops.sample_neighbours import sample_neighbours
 from gadkit.ops.select_nearest import select_nearest
 from gadkit.ops.sequence_attention import sequence_attention
@@ -16,7 +18,6 @@ from gadkit.ops.weighted_sum import edge_dot, weighted_sum
 
 __all__ = [
     "MAX_ORDER",
-    "ReceptiveField",
     "chebyshev_polynomial",
     "covariance_runs",
     "edge_dot",
@@ -35,3 +36,10 @@ __all__ = [
     "signed_attention",
     "weighted_sum",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`ops.ReceptiveField` is built on the ops, so it is looked up on first use."""
+    if name == "ReceptiveField":
+        return import_module("gadkit.scaling").ReceptiveField
+    raise AttributeError(f"module 'gadkit.ops' has no attribute {name!r}")

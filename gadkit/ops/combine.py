@@ -10,7 +10,6 @@ from torch import Tensor
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
 from gadkit.graph.partition import Partitioned
-from gadkit.ops.exchange import Exchange
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.tiles import tiles_for
 from gadkit.ops.traversal import cached, traverse
@@ -88,7 +87,7 @@ def _across_ranks(
     on_local_links: Callable[..., Tensor],
 ) -> Tensor:
     """The step is linear in the sums, so those over other ranks are added to its output, or else are one more term."""
-    exchange = cached(structure, Exchange, lambda: (structure.partition.exchange or Exchange)(structure))
+    exchange = cached(structure, "exchange", lambda: structure.partition.exchange(structure))
     mix, one = step.get("mix"), torch.ones((), device=x.device)
     if mix is None or (len(mix) == 1 and (step.get("positions") is None or step["selected_terms"])):
         out = on_local_links(exchange.local, **step)

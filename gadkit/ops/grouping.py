@@ -7,13 +7,14 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
+from gadkit.graph.transfer import on_both, on_host
 from gadkit.ops.backend import launch
 from gadkit.ops.combine import combine, combine_scaled, degree_power
 from gadkit.ops.memory import empty
 
 
 def checked_groups(groups: Tensor, num_groups: int) -> Tensor:
-    lowest, highest = groups.aminmax()
+    lowest, highest = on_host(groups).aminmax()
     if lowest < 0 or highest >= num_groups:
         node = int(groups.argmin() if lowest < 0 else groups.argmax())
         raise InputError(f"groups must lie between 0 and {num_groups - 1}; node {node} has {groups[node]}.")
@@ -24,16 +25,19 @@ class Grouping:
     """A structure keeps its latest one. `self_group` is -1 for none."""
 
     def __init__(self, groups: Tensor, num_groups: int, self_group: int) -> None:
-        self.given, self.num_groups, self.self_group = groups.clone(), num_groups, self_group
+        self.given, self.num_groups, self.self_group = on_both(Tensor.clone, groups), num_groups, self_group
         self._rows: Adjacency | None = None
         self._readers: tuple[Adjacency, Tensor] | None = None
 
     @classmethod
     def of(cls, structure: Structure, groups: Tensor, num_groups: int, self_group: int) -> "Grouping":
         last = structure.cache.get(cls)
-        if not (last and (last.num_groups, last.self_group) == (num_groups, self_group) and last.given.equal(groups)):
+        if not (last and (last.num_groups, last.self_group) == (num_groups, self_group) and last.holds(groups)):
             structure.cache[cls] = last = cls(groups, num_groups, self_group)
         return last
+
+    def holds(self, groups: Tensor) -> bool:
+        return on_host(self.given).equal(on_host(groups))
 
     @cached_property
     def groups(self) -> Tensor:

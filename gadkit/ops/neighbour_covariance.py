@@ -1,6 +1,7 @@
 """The mean and full covariance of listed nodes' neighbourhoods."""
 
 from collections.abc import Iterator
+from operator import getitem, itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -8,10 +9,11 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
-from gadkit.graph.adjacency import Adjacency, offsets_of
+from gadkit.graph.adjacency import Adjacency, entries_in, offsets_by
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure, structure_of
 from gadkit.graph.plan import Plan
+from gadkit.graph.transfer import distinct, on_both, on_host
 from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
@@ -45,16 +47,16 @@ def covariance_runs(
     if length < 1:
         raise InputError(f"length must be at least 1, got {length}.")
     leaders, places = _distinct(relation.structure, nodes)
-    places, order = places.sort(stable=True)
+    order, places = places.argsort(stable=True), on_both(lambda some: some.sort().values, places)
 
     def runs() -> Iterator[tuple[Tensor, Tensor]]:
         first = end = 0
         for start in range(0, len(places), length):
             run = places[start : start + length]
-            low, high = int(run[0]), int(run[-1]) + 1
+            low, high = int(on_host(places)[start]), int(on_host(places)[start + len(run) - 1]) + 1
             if high > end:
                 first, end = low, high
-                mean, covariance = neighbour_covariance(relation, x, leaders[first:end])
+                mean, covariance = neighbour_covariance(relation, x, on_both(itemgetter(slice(first, end)), leaders))
             if high - low == len(run) == len(mean):
                 yield mean, covariance
             else:
@@ -70,16 +72,19 @@ def _check(relation: Relation, x: Tensor, nodes: Tensor) -> None:
 
 
 def _check_range(nodes: Tensor, num_nodes: int) -> None:
-    if ((nodes < 0) | (nodes >= num_nodes)).any():
+    if ((on_host(nodes) < 0) | (on_host(nodes) >= num_nodes)).any():
         raise InputError(f"nodes are out of range for {num_nodes} nodes.")
 
 
 def _distinct(structure: Structure, nodes: Tensor) -> tuple[Tensor, Tensor]:
     """One node for each neighbourhood that must be reduced, and the place of each of `nodes` among those."""
     if not isinstance(structure, Cliques):
-        return nodes, torch.arange(len(nodes), device=nodes.device)
-    cliques, places = structure.clique[nodes].unique(return_inverse=True)
-    return structure.columns[structure.offsets[cliques]].long(), places
+        return nodes, on_both(lambda some: torch.arange(len(some), device=some.device), nodes)
+    kinds = distinct(cliques := on_both(getitem, structure.clique, nodes))
+    firsts = on_both(
+        lambda columns, at: columns[at].long(), structure.columns, on_both(getitem, structure.offsets, kinds)
+    )
+    return firsts, on_both(torch.searchsorted, kinds, cliques)
 
 
 class _Rows(NamedTuple):
@@ -88,19 +93,23 @@ class _Rows(NamedTuple):
     begins: Tensor
     ends: Tensor
     centres: Tensor | None  # the nodes themselves, which a clique lists already
+    entries: int
 
     @classmethod
     def of(cls, structure: Structure, nodes: Tensor) -> "_Rows":
-        rows, centres = (structure.clique[nodes], None) if isinstance(structure, Cliques) else (nodes, packed(nodes))
-        return cls(structure.offsets[rows], structure.offsets[rows + 1], centres)
+        shared = isinstance(structure, Cliques)
+        rows = on_both(getitem, structure.clique, nodes) if isinstance(structure, Cliques) else nodes
+        begins = on_both(getitem, structure.offsets, rows)
+        ends = on_both(lambda offsets, at: offsets[at + 1], structure.offsets, rows)
+        return cls(begins, ends, None if shared else packed(nodes), int((on_host(ends) - on_host(begins)).sum()))
 
 
 def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
     _check_range(nodes, len(x))
     structure, width = structure_of(handle), x.shape[1]
     leaders, places = _distinct(structure, nodes)
-    (begins, ends, centres), degree = _Rows.of(structure, leaders), structure.degree[leaders]
-    plan, mean = Plan.cut(begins, ends), empty(x, len(leaders), width, dtype=torch.float32)
+    (begins, ends, centres, entries), degree = _Rows.of(structure, leaders), structure.degree[leaders]
+    plan, mean = Plan.cut(begins, ends, entries=entries), empty(x, len(leaders), width, dtype=torch.float32)
     rows = begins, ends, structure.columns, plan, packed(x)
     traverse_rows("spread", *rows, weights=structure.weights, mean=mean)
     if centres is not None:
@@ -121,9 +130,11 @@ def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, T
 
 def _holders(structure: Structure, leaders: Tensor) -> Adjacency:
     """For each node, the places in `leaders` of the neighbourhoods that hold it, and its weights there."""
-    begins, ends, centres = _Rows.of(structure, leaders)
-    holders = torch.repeat_interleave(ends - begins)
-    entries = torch.arange(len(holders), device=holders.device) + (begins - offsets_of(ends - begins)[:-1])[holders]
+    begins, ends, centres, total = _Rows.of(structure, leaders)
+    holders, entries = (
+        torch.repeat_interleave(ends - begins, output_size=total),
+        entries_in(begins, ends - begins, total)[1],
+    )
     members = structure.columns[entries].long()
     weights = torch.ones_like(entries, dtype=torch.float32) if structure.weights is None else structure.weights[entries]
     if centres is not None:
@@ -133,7 +144,7 @@ def _holders(structure: Structure, leaders: Tensor) -> Adjacency:
 
 
 def _grouped(rows: Tensor, num_rows: int, columns: Tensor, weights: Tensor | None = None) -> Adjacency:
-    order, offsets = rows.argsort(stable=True), offsets_of(torch.bincount(rows, minlength=num_rows))
+    order, offsets = rows.argsort(stable=True), offsets_by(rows, num_rows)
     return Adjacency(offsets, columns[order].int(), None if weights is None else weights[order])
 
 

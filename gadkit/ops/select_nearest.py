@@ -10,6 +10,7 @@ from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.handles import adjacency_of
 from gadkit.graph.plan import Plan
+from gadkit.graph.transfer import distinct, on_both, on_host
 from gadkit.ops.backend import launch
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
@@ -36,41 +37,31 @@ def select_nearest(relation: Relation, values: Tensor, fraction: float, nodes: T
     adjacency, values, nodes = relation.adjacency, values.detach(), _distinct(nodes, relation)
     if not has_kernel(values):
         return reference.select_nearest(relation, values, fraction, nodes)
-    offsets, entries = nearest_entries(relation, values, fraction, nodes)
+    sizes = None
+    if values.is_cuda and not torch.compiler.is_compiling():
+        counts = adjacency.lengths_on_host(nodes)
+        sizes = int(counts.sum()), int(reference.kept_counts(counts, fraction).sum())
+    offsets, entries = _select(relation.handle, for_kernel(values), fraction, nodes, sizes)
     weights = None if adjacency.weights is None else adjacency.weights.index_select(0, entries)
     return Relation(Adjacency(offsets, adjacency.columns.index_select(0, entries), weights))
 
 
 def _distinct(nodes: Tensor | None, relation: Relation) -> Tensor:
     if nodes is None:
-        return torch.arange(relation.num_nodes, device=relation.device)
+        return on_both(lambda ends: torch.arange(len(ends) - 1, device=ends.device), relation.adjacency.offsets)
     nodes = torch.as_tensor(nodes, device=relation.device)
     if nodes.dim() != 1 or nodes.dtype not in (torch.int32, torch.int64):
         raise InputError(f"nodes must be a list of indices, got {tuple(nodes.shape)} {nodes.dtype}.")
-    nodes = nodes.long().unique()
-    if len(nodes) and (nodes[0] < 0 or nodes[-1] >= relation.num_nodes):
-        raise InputError(f"nodes must lie between 0 and {relation.num_nodes - 1}, got {nodes[0]} to {nodes[-1]}.")
+    nodes = distinct(nodes.long())
+    if len(rising := on_host(nodes)) and (rising[0] < 0 or rising[-1] >= relation.num_nodes):
+        raise InputError(f"nodes must lie between 0 and {relation.num_nodes - 1}, got {rising[0]} to {rising[-1]}.")
     return nodes
-
-
-def nearest_entries(
-    relation: Relation, values: Tensor, fraction: float, nodes: Tensor, sizes: Sequence[int] | None = None
-) -> tuple[Tensor, Tensor]:
-    """The offsets of the selection, and the position of each kept entry. Nothing is checked, and `nodes` must rise.
-
-    `values` is (N, F). A caller who knows the `selection_sizes` of those nodes' rows spares a GPU its only wait.
-    """
-    return _select(relation.handle, for_kernel(values), fraction, nodes, sizes)
-
-
-def selection_sizes(counts: Tensor, fraction: float) -> Tensor:
-    """(2,) how many entries rows of these lengths hold, and how many of them stay."""
-    return torch.stack([counts.sum(), reference.kept_counts(counts, fraction).sum()])
 
 
 def _entries(
     handle: Tensor, values: Tensor, fraction: float, nodes: Tensor, sizes: Sequence[int] | None
 ) -> tuple[Tensor, Tensor]:
+    """The new offsets, and the position of each kept entry. `nodes` rise; `sizes` count their entries, and the kept."""
     adjacency = adjacency_of(handle)
     counts = adjacency.counts.index_select(0, nodes)
     wanted = reference.kept_counts(counts, fraction)

@@ -10,6 +10,7 @@ from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
 from gadkit.graph.partition import Partitioned
+from gadkit.graph.transfer import distinct, on_host
 
 # Training and validation nodes take turns.
 _REMEMBERED = 2
@@ -17,17 +18,18 @@ _REMEMBERED = 2
 
 class WantedRows:
     def __init__(self, structure: Structure | Partitioned, nodes: Tensor) -> None:
-        if len(nodes) and (nodes.min() < 0 or nodes.max() >= structure.num_nodes):
+        self.listed, self.count = on_host(nodes).clone(), len(nodes)
+        if len(nodes) and (self.listed.min() < 0 or self.listed.max() >= structure.num_nodes):
             raise InputError(f"nodes must lie between 0 and {structure.num_nodes - 1}.")
-        self.nodes = nodes.clone()
-        distinct, inverse = nodes.unique(return_inverse=True)
-        self.count = len(distinct)
-        # Where each of `nodes` is among the distinct ones, unless they are those already.
-        self.inverse = None if torch.equal(distinct, nodes) else inverse
-        self.positions = torch.full((structure.num_nodes,), -1, dtype=torch.int32, device=nodes.device)
-        self.positions[distinct] = torch.arange(self.count, dtype=torch.int32, device=nodes.device)
+        # Each node's last place in `nodes`, or -1.
+        self.positions = nodes.new_full((structure.num_nodes,), -1, dtype=torch.int32)
+        places = torch.arange(len(nodes), dtype=torch.int32, device=nodes.device)
+        self.positions.scatter_reduce_(0, nodes, places, "amax")
+        rising = distinct(nodes)
+        # The place that stands for each of `nodes`, if some repeat.
+        self.inverse = None if len(rising) == len(nodes) else self.positions[nodes].long()
         # None for shared keys, whose passes cost too little to cut down, and on a partitioned graph.
-        self.rows = structure.only_rows(distinct) if isinstance(structure, Adjacency) else None
+        self.rows = structure.only_rows(rising) if isinstance(structure, Adjacency) else None
 
     @cached_property
     def columns(self) -> Adjacency | None:
@@ -37,7 +39,7 @@ class WantedRows:
 
     @classmethod
     def of(cls, structure: Structure | Partitioned, nodes: Tensor) -> "WantedRows":
-        recent = structure.cache.get(cls, [])
-        found = next((wanted for wanted in recent if torch.equal(wanted.nodes, nodes)), None) or cls(structure, nodes)
+        recent, listed = structure.cache.get(cls, []), on_host(nodes)
+        found = next((wanted for wanted in recent if wanted.listed.equal(listed)), None) or cls(structure, nodes)
         structure.cache[cls] = [found, *(wanted for wanted in recent if wanted is not found)][:_REMEMBERED]
         return found

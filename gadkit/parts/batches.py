@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
-from gadkit import ops
 from gadkit.graph import Graph
 from gadkit.hooks import BatchSampler, Count, State
 from gadkit.parts.samplers import shuffle
+from gadkit.scaling import ReceptiveField
 
 
 class NeighbourBatches(BatchSampler):
@@ -26,9 +26,9 @@ class NeighbourBatches(BatchSampler):
         by_class = shuffled[state.labels[shuffled].argsort(stable=True)]
         return (by_class[step::steps].contiguous() for step in range(steps))
 
-    def field(self, graph: Graph, targets: Tensor, hops: int, seed: int, sides: bool) -> ops.ReceptiveField:
+    def field(self, graph: Graph, targets: Tensor, hops: int, seed: int, sides: bool) -> ReceptiveField:
         fanout = self.fanout if self.training else self.scoring_fanout
-        return ops.ReceptiveField(graph, targets, hops, fanout, seed, sides)
+        return ReceptiveField(graph, targets, hops, fanout, seed, sides)
 
     def most_nodes(self, hops: int, relations: int) -> int:
         branches = relations * (self.fanout or 64)

@@ -19,6 +19,14 @@ class PolynomialFilter(Filter):
         super().__init__()
         self.coefficients, self.self_loops, self.hops = coefficients.double(), self_loops, coefficients.shape[1] - 1
 
+    @property
+    def by_terms(self) -> bool:
+        """Whether layer-wise inference may work the output out from the coefficients, one hop at a time."""
+        return self.hops > 1 and (type(self).forward, type(self).run) == (
+            PolynomialFilter.forward,
+            PolynomialFilter.run,
+        )
+
     def forward(self, relation: Relation, h: Tensor, nodes: Tensor | None = None) -> Tensor:
         return ops.chebyshev_polynomial(relation, h, self.coefficients, self.self_loops, nodes)
 

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from gadkit.graph.transfer import on_host
 from gadkit.hooks import Count, Sampler, State
 
 
 def shuffle(nodes: Tensor) -> Tensor:
-    """Drawn on the CPU, so that a seed gives the same order on every device."""
-    return nodes[torch.randperm(len(nodes))]
+    """On the host, so that a seed gives the same order on every device and no GPU is waited for."""
+    return on_host(nodes)[torch.randperm(len(nodes))]
 
 
 class AllNodes(Sampler):
@@ -42,6 +43,7 @@ class Balanced(Shuffled):
         super().__init__(batch_size)
 
     def draw(self, state: State) -> Tensor:
-        labels = state.labels[state.train_nodes]
-        rare, common = sorted((state.train_nodes[labels == label] for label in (1, 0)), key=len)
+        nodes = on_host(state.train_nodes)
+        labels = on_host(state.labels)[nodes]
+        rare, common = sorted((nodes[labels == label] for label in (1, 0)), key=len)
         return torch.cat([rare, shuffle(common)[: len(rare)]])

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from gadkit.errors import InputError
 from gadkit.hooks import Count, NonNegative, Part, Positive
@@ -15,7 +16,6 @@ from gadkit.training.checkpoint import Checkpoint
 from gadkit.training.metrics import Metric, Validation
 from gadkit.training.model_file import tensors_under
 from gadkit.training.network import Network
-from gadkit.training.optimiser import Adam
 from gadkit.training.passes import Passes
 from gadkit.training.randomness import generators
 
@@ -54,27 +54,26 @@ def train(
     network, run = passes.network, _Run(passes, optimiser_for(passes.network, settings))
     if saved := checkpoint.read():
         run.restore(saved)
-    progress, schedule = run.progress, network.recipe.schedule or (lambda epoch: 1.0)
+    progress, schedule, unread = run.progress, network.recipe.schedule, list[Tensor]()
     with progress_bar("Training", epochs - progress.done, show_progress) as advance:
         while progress.done < epochs and not progress.stopped:
-            run.optimiser.learning_rate = settings.learning_rate * schedule(progress.done)
-            loss = train_epoch(passes, run.optimiser, progress.done)
+            if schedule:
+                _set_learning_rate(run.optimiser, settings.learning_rate * schedule(progress.done))
+            unread.append(train_epoch(passes, run.optimiser, progress.done))
             done = progress.done = progress.done + 1
-            if not math.isfinite(loss):
-                if not run.best_weights:
-                    raise InputError(
-                        f"The loss became {loss} in epoch {done}. Lower learning_rate, or scale the features."
-                    )
-                progress.stopped = True
-            elif validation is None:
+            validates = validation is not None and (done % settings.validate_every == 0 or done == epochs)
+            # Reading a loss would make the host wait for a GPU.
+            if validates or done == epochs or unread[0].is_cpu:
+                run.check(torch.stack(unread).tolist())
+                unread.clear()
+            if validation is None:
                 progress.best_epochs = done
-            elif done % settings.validate_every == 0 or done == epochs:
+            elif validates and not progress.stopped:
                 with torch.no_grad():
-                    run.judge(
-                        validation.measure(passes.scores(validation.nodes), settings.select_by), settings.patience
-                    )
-            best = f", best validation {settings.select_by} {max(progress.best_metric, 0):.4f}" if validation else ""
-            advance(f"loss {loss:.4g}{best}")
+                    metric = validation.measure(passes.scores(validation.nodes), settings.select_by)
+                run.judge(metric, settings.patience)
+            best = f"best validation {settings.select_by} {max(progress.best_metric, 0):.4f}" if validation else ""
+            advance(", ".join(filter(None, ["" if run.loss is None else f"loss {run.loss:.4g}", best])))
             checkpoint.write(run.tensors, final=progress.stopped or done == epochs)
     if run.best_weights:
         network.load_state_dict(run.best_weights)
@@ -84,29 +83,53 @@ def train(
     return progress.best_epochs
 
 
-def train_epoch(passes: Passes, optimiser: Adam, epoch: int) -> float:
+def train_epoch(passes: Passes, optimiser: Optimizer, epoch: int) -> Tensor:
     """Returns the mean loss of the epoch's steps, which is the same on every rank."""
     passes.network.train()
     losses = []
     for loss in passes.losses(epoch):
         loss.backward()
         optimiser.step()
+        optimiser.zero_grad()
         losses.append(loss.detach())
     passes.end_epoch(epoch)
     mean = torch.stack(losses).mean()
-    return float(mean if passes.ranks is None else passes.ranks.gather(mean[None], [1] * passes.ranks.size).mean())
+    return mean if passes.ranks is None else passes.ranks.gather(mean[None], [1] * passes.ranks.size).mean()
 
 
-def optimiser_for(network: Network, settings: TrainingSettings) -> Adam:
-    return Adam(network.parameters(), settings.learning_rate, settings.weight_decay)
+def optimiser_for(network: Network, settings: TrainingSettings) -> Optimizer:
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if not parameters:
+        raise InputError("The recipe has no parameters to train.")
+    return network.recipe.optimiser(parameters, lr=settings.learning_rate, weight_decay=settings.weight_decay)
+
+
+def _set_learning_rate(optimiser: Optimizer, rate: float) -> None:
+    for group in optimiser.param_groups:
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = rate
 
 
 class _Run:
     """All that the rest of a training depends on."""
 
-    def __init__(self, passes: Passes, optimiser: Adam) -> None:
+    def __init__(self, passes: Passes, optimiser: Optimizer) -> None:
         self.network, self.optimiser, self.generators = passes.network, optimiser, generators(passes.device)
         self.progress, self.best_weights = _Progress(), dict[str, Tensor]()
+        self.loss: float | None = None
+
+    def check(self, losses: list[float]) -> None:
+        """Takes the losses of the latest epochs. One that is not finite ends the training."""
+        self.loss = losses[-1]
+        for epoch, loss in enumerate(losses, self.progress.done - len(losses) + 1):
+            if not math.isfinite(loss):
+                if not self.best_weights:
+                    raise InputError(
+                        f"The loss became {loss} in epoch {epoch}. Lower learning_rate, or scale the features."
+                    )
+                self.progress.stopped = True
 
     def judge(self, metric: float, patience: int | None) -> None:
         progress = self.progress
@@ -119,7 +142,12 @@ class _Run:
         groups: dict[str, dict[Any, Tensor]] = {
             "network": self.network.state_dict(),
             "best": self.best_weights,
-            "adam": dict(enumerate(self.optimiser.moments)),
+            "optimiser": {
+                f"{number}.{name}": torch.as_tensor(value)
+                for number, state in self.optimiser.state_dict()["state"].items()
+                for name, value in state.items()
+                if value is not None
+            },
             "random": dict(enumerate(generator.get_state() for generator in self.generators)),
         }
         numbers = {name: torch.tensor(value, dtype=torch.float64) for name, value in vars(self.progress).items()}
@@ -134,7 +162,9 @@ class _Run:
         self.network.load_state_dict(tensors_under("network.", saved))
         self.network.all_started()
         self.best_weights = tensors_under("best.", saved)
-        for number, moment in enumerate(self.optimiser.moments):
-            moment.copy_(saved[f"adam.{number}"])
+        states = tensors_under("optimiser.", saved)
+        numbers = {name.partition(".")[0] for name in states}
+        by_parameter = {int(number): tensors_under(f"{number}.", states) for number in numbers}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": by_parameter})
         for number, generator in enumerate(self.generators):
             generator.set_state(saved[f"random.{number}"].clone())

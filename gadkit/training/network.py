@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from gadkit.errors import InputError
 from gadkit.graph import Graph
+from gadkit.graph.transfer import on_host
 from gadkit.hooks import BatchSampler, Filter, Loss, Part, Sampler, State
 from gadkit.training.dry_run import check_declarations, dry_run
 from gadkit.training.recipe import Recipe
@@ -61,18 +62,35 @@ class Network(nn.Module):
     @property
     def exact_hops(self) -> float:
         """How far a receptive field must reach to give the whole graph's scores."""
-        parts, hops = [self.slots[slot] for slot in self.order], self.hops
-        for at, part in enumerate(parts):
-            if isinstance(part, Sampler):
-                later = (each for each in parts[at:] if isinstance(each, Filter) and each.hops)
-                if math.isinf(part.extra_hops) or any(each.reads_degrees and not each.rowwise for each in later):
-                    hops += part.extra_hops
-        return hops if math.isinf(hops) else max(hops, self.batch_hops)
+        return _exact_hops(self.parts)
+
+    @property
+    def parts(self) -> list[Part]:
+        """As they run."""
+        return [self.slots[slot] for slot in self.order]
+
+    def step_hops(self, prepared: State) -> float:
+        """How far around its targets a training step reads `prepared`. It is infinite if a subgraph will not do."""
+        parts = self.parts[self.num_fixed :]
+        wide = [part for part in parts if part.needs_all_nodes]
+        symmetric = all(relation.structure.symmetric for relation in prepared.relations.values())
+        suited = (
+            wide
+            and all(isinstance(part, Filter | Sampler) for part in wide)
+            and (symmetric or all(part.rowwise for part in wide if isinstance(part, Filter)))
+            and not any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in self.modules())
+            and not any(name.startswith("edge.") for name in prepared.values)
+        )
+        return _exact_hops(parts) if suited else math.inf
+
+    def hops_through(self, slot: str, fixed: bool) -> int:
+        """Of the parts up to and including this one, with or without the leading fixed ones."""
+        return int(sum(part.hops for part in self.parts[0 if fixed else self.num_fixed : self.order.index(slot) + 1]))
 
     def build(self, schema: Schema, seed: int) -> None:
-        self._first_varying, self.reads_sides = dry_run(self.recipe, self.slots, self.order, schema, seed)
+        self.num_fixed, self.reads_sides = dry_run(self.recipe, self.slots, self.order, schema, seed)
         on_all_nodes = [at for at, slot in enumerate(self.order, 1) if self.slots[slot].needs_all_nodes]
-        self._first_narrow = max([self._first_varying, *on_all_nodes])
+        self._first_narrow = max([self.num_fixed, *on_all_nodes])
         self._for_targets_only = {at for at in range(len(self.order)) if self._only_targets_read_after(at)}
 
     def prepare(self, graph: Graph, schema: Schema, seed: int, for_training: bool = False) -> State:
@@ -82,10 +100,10 @@ class Network(nn.Module):
             self.sampler.start(state)
         return state
 
-    def prepare_state(self, state: State, for_training: bool) -> State:
+    def prepare_state(self, state: State, for_training: bool, first: int = 0) -> State:
         self._unstarted = set(self.slots) if for_training else set()
         self.eval()
-        self._run(range(self._first_varying), state)
+        self._run(range(first, self.num_fixed), state)
         state.base_relations = state.relations
         return state
 
@@ -93,14 +111,13 @@ class Network(nn.Module):
         """Starts the leading fixed parts that read no neighbour's values. Returns the others."""
         self._unstarted = set(self.order)
         self.eval()
-        self._run(takewhile(lambda at: not self.slots[self.order[at]].hops, range(self._first_varying)), state)
+        self._run(takewhile(lambda at: not self.slots[self.order[at]].hops, range(self.num_fixed)), state)
         return [self.slots[slot] for slot in self._unstarted]
 
-    def start_the_rest(self, state: State, targets: Tensor) -> None:
-        self._run(range(self._first_varying), state)
+    def start_the_rest(self, state: State) -> None:
+        self._run(range(self.num_fixed), state)
         state.base_relations = state.relations
-        state = state.for_targets(targets)
-        self._run(range(self._first_varying, self._first_narrow), state)
+        self._run(range(self.num_fixed, self._first_narrow), state)
         self._run(range(self._first_narrow, len(self.order)), state.narrowed())
 
     def all_started(self) -> None:
@@ -108,12 +125,13 @@ class Network(nn.Module):
         self._unstarted = set()
 
     def batches(self, prepared: State) -> Iterator[Tensor]:
-        """One epoch's targets."""
+        """One epoch's targets, on the host or on the state's device."""
         batches, empty, sampler = self.sampler.batches(prepared), True, self.recipe.describe("sampler")
         for targets in [batches] if isinstance(batches, Tensor) else batches:
             if not isinstance(targets, Tensor) or targets.dtype != torch.int64 or targets.dim() != 1:
                 raise InputError(f"{sampler} must yield int64 tensors of node numbers; a mask will not do.")
-            if self.supervised and (prepared.labels[targets] < 0).any():
+            drawn = targets is not prepared.train_nodes
+            if drawn and self.supervised and (on_host(prepared.labels)[on_host(targets)] < 0).any():
                 raise InputError(f"{sampler} chose nodes without a training label. Draw from state.train_nodes.")
             empty = False
             yield targets
@@ -122,13 +140,21 @@ class Network(nn.Module):
 
     def objective(self, prepared: State, targets: Tensor) -> Tensor:
         state = prepared.for_targets(targets)
-        losses = self._run(range(self._first_varying, self._first_narrow), state)
+        losses = self._run(range(self.num_fixed, self._first_narrow), state)
         losses += self._run(range(self._first_narrow, len(self.order)), state.narrowed())
         return torch.stack(losses).sum()
 
+    def run_through(self, slot: str, prepared: State) -> State:
+        """The state in a scoring pass, just after this part has first run."""
+        self.eval()
+        state, last = prepared.for_targets(prepared.targets), self.order.index(slot) + 1
+        self._run(range(self.num_fixed, min(last, self._first_narrow)), state)
+        self._run(range(self._first_narrow, last), state := state.narrowed())
+        return state
+
     def scores(self, prepared: State, nodes: Tensor) -> Tensor:
         state = self._scoring_state(prepared, nodes)
-        self._run(range(self._first_varying, self._first_narrow), state)
+        self._run(range(self.num_fixed, self._first_narrow), state)
         scores = []
         for first in range(0, len(nodes), SCORING_BATCH):
             narrow = state.narrowed(slice(first, first + SCORING_BATCH))
@@ -139,7 +165,7 @@ class Network(nn.Module):
     def outputs(self, prepared: State, finish: bool = False, targets: Tensor | None = None) -> State:
         """The state after a scoring pass with these targets, or every node."""
         state = self._scoring_state(prepared, prepared.targets if targets is None else targets)
-        for at in range(self._first_varying, len(self.order)):
+        for at in range(self.num_fixed, len(self.order)):
             state = state.narrowed() if targets is not None and at == self._first_narrow else state
             if finish:
                 self.slots[self.order[at]].finish(state.whole())
@@ -173,5 +199,15 @@ class Network(nn.Module):
     def _only_targets_read_after(self, at: int) -> bool:
         later = [part for slot in self.order[at + 1 :] if (part := self.slots[slot]).needs_all_nodes]
         if isinstance(self.slots[self.order[at]], Sampler) and len(later) == 1:
-            return at >= self._first_varying and getattr(later[0], "rowwise", False)
-        return self._first_varying <= at == self._first_narrow - 1
+            return at >= self.num_fixed and getattr(later[0], "rowwise", False)
+        return self.num_fixed <= at == self._first_narrow - 1
+
+
+def _exact_hops(parts: list[Part]) -> float:
+    hops = sum(part.hops for part in parts)
+    for at, part in enumerate(parts):
+        if isinstance(part, Sampler):
+            later = (each for each in parts[at:] if isinstance(each, Filter) and each.hops)
+            if math.isinf(part.extra_hops) or any(each.reads_degrees and not each.rowwise for each in later):
+                hops += part.extra_hops
+    return max(hops, any(isinstance(part, Filter) for part in parts))

@@ -12,7 +12,7 @@ from gadkit.graph import Graph
 from gadkit.graph.arrays import ArrayLike, as_array, as_integers, require_length, require_nodes
 from gadkit.graph.graph import ID_BYTES
 from gadkit.graph.mapped import spans
-from gadkit.ops import ReceptiveField
+from gadkit.scaling import ReceptiveField
 
 
 def rows_meant(graph: Graph, nodes: ArrayLike | None, rows: ArrayLike | None, option: str = "rows") -> Tensor:

@@ -4,9 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
 from gadkit.errors import InputError, unknown_name
 from gadkit.hooks import NonNegative, registry
 from gadkit.hooks.settings import checked, defaults_of, resolve
+
+
+def fused_adam(parameters: list[Tensor], lr: float, weight_decay: float) -> Optimizer:
+    """On a GPU the rate lies there too, so that a CUDA graph could follow a schedule."""
+    on_gpu = parameters[0].is_cuda
+    rate = parameters[0].new_full((), lr, dtype=torch.float32) if on_gpu else lr
+    return torch.optim.Adam(parameters, rate, weight_decay=weight_decay, fused=True, capturable=on_gpu)
 
 
 @dataclass(frozen=True, init=False)
@@ -37,12 +48,14 @@ class Recipe:
         order: the slots as they run. One that recurs shares its weights. Losses that are not listed run last.
         weights: the weight of each loss's slot; 1 where absent.
         schedule: the factor on the learning rate in an epoch, counted from 0.
+        optimiser: makes a `torch.optim` optimiser from the parameters, `lr` and `weight_decay`.
     """
 
     slots: Mapping[str, Use]
     order: list[str]
     weights: Mapping[str, float] = field(default_factory=dict)
     schedule: Callable[[int], float] | None = None
+    optimiser: Callable[..., Optimizer] = fused_adam
 
     def describe(self, slot: str) -> str:
         return f"The {self.slots[slot].kind} {self.slots[slot].name!r} in the slot {slot!r}"

@@ -14,7 +14,7 @@ from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph
 from gadkit.graph.mapped import digest_of
 from gadkit.hooks import State
-from gadkit.ops import ReceptiveField
+from gadkit.scaling import ReceptiveField
 from gadkit.torch_state import default_modes
 from gadkit.training.base import Detector
 from gadkit.training.checkpoint import Checkpoint

@@ -34,6 +34,7 @@ def selection_recipe(settings: SelectionSettings, sampler: Use, neighbours: Use,
     slots = {"scale": Use("encoder", "scale", method=settings.scaling)}
     if settings.use_degrees:
         slots["degrees"] = Use("filter", "append-degrees")
+    slots["edges"] = Use("sampler", "explicit")
     if settings.embed:
         slots["encoder"] = Use("encoder", "mlp", **dense)
     order, weights = list(slots), {}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gadkit import Relation, ops
+from gadkit.graph import on_host
 from gadkit.hooks import Share, State
 from gadkit_care_gnn.controller import Controller
 from gadkit_care_gnn.similarity import SimilarNeighbours
@@ -34,20 +35,23 @@ class TopP(SimilarNeighbours):
     def choose(self, state: State, candidates: dict[str, Relation], logits: Tensor) -> dict[str, Relation]:
         values = logits.tanh() if self.distance == "tanh" else logits[:, :1].contiguous()
         state["graph.keep_fractions"] = self.controller.fractions.to(logits.dtype)
+        fractions = on_host(self.controller.fractions).tolist()
         kept = {
             name: ops.select_nearest(relation, values, fraction, state.needed)
-            for (name, relation), fraction in zip(candidates.items(), self.controller.fractions.tolist(), strict=True)
+            for (name, relation), fraction in zip(candidates.items(), fractions, strict=True)
         }
-        if self.training and len(anomalies := state.targets[state.target_labels == 1].unique()):
-            self.controller.observe(torch.stack([_mean_distance(edges, values, anomalies) for edges in kept.values()]))
+        if self.training:
+            centres = torch.zeros_like(state.labels).index_fill_(0, state.targets, 1) * (state.labels == 1)
+            self.controller.observe(*torch.stack([_distances(edges, values, centres) for edges in kept.values()], 1))
         return kept
 
     def end_epoch(self, epoch: int) -> None:
         self.controller.end_epoch()
 
 
-def _mean_distance(kept: Relation, values: Tensor, centres: Tensor) -> Tensor:
-    """Over the edges that `centres` keep, each one's self-loop included."""
-    lists = kept.adjacency.lists_of(centres)
-    gaps = values.index_select(0, lists.columns) - values[centres].index_select(0, lists.rows)
-    return gaps.abs().sum() / (lists.num_entries + len(centres))
+def _distances(kept: Relation, values: Tensor, centres: Tensor) -> Tensor:
+    """Their sum and number over the edges that the nodes marked in `centres` keep, each one's self-loop included."""
+    rows, columns = kept.adjacency.rows, kept.adjacency.columns
+    counted = centres.index_select(0, rows)
+    distances = (values.index_select(0, columns) - values.index_select(0, rows)).abs().sum(1)
+    return torch.stack([(distances * counted).sum().double(), (counted.sum() + centres.sum()).double()])

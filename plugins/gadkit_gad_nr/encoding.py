@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gadkit import Relation, ops
+from gadkit.graph import on_host
 from gadkit.hooks import Count, Encoder, Filter, Sampler, State
 
 
@@ -18,8 +19,8 @@ class Subset(Sampler):
 
     def batches(self, state: State) -> Iterable[Tensor]:
         nodes = state.train_nodes
-        # Drawn on the CPU, so that a seed gives the same nodes on every device.
-        yield nodes[torch.randperm(len(nodes))[: self.size].sort().values]
+        whole = len(nodes) <= (self.size or len(nodes))
+        yield nodes if whole else on_host(nodes)[torch.randperm(len(nodes))[: self.size].sort().values]
 
 
 class Projection(Encoder):

@@ -44,8 +44,10 @@ class NeighbourDecoder(Filter):
         self.register_buffer("noise", torch.randn(self.draws, self.samples, width))
 
     def generate(self, h: Tensor) -> Tensor:
-        """(n, draws, samples, width). Noise is drawn on the CPU, so that a seed gives the same on every device."""
-        noise = torch.randn(self.training_draws, *self.noise.shape[1:]).to(h) if self.training else self.noise
+        """(n, draws, samples, width)"""
+        noise = (
+            torch.randn(self.training_draws, *self.noise.shape[1:], device=h.device) if self.training else self.noise
+        )
         deviation = self.log_deviation(h).clamp(max=_LARGEST_LOG_DEVIATION).exp()
         latent = torch.addcmul(self.mean(h)[:, None, None], deviation[:, None, None], noise)
         return self.generator(latent.flatten(0, 2)).view(latent.shape)

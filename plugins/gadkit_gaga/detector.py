@@ -9,6 +9,7 @@ from gadkit.training import Presets, Recipe, RecipeDetector, Schema, TrainingSet
 _PAPER = {
     "scaling": "row-sum",
     "cap": None,
+    "relations_at_once": None,
     "use_degrees": False,
     "hidden": 32,
     "feed_forward": 128,
@@ -40,6 +41,8 @@ class GAGA(RecipeDetector):
         feed_forward: Count = 64
         layers: Count = 2
         heads: Count = 4
+        # The most relations whose tokens attend to each other.
+        relations_at_once: Count | None = 8
         dropout: Probability = 0.1
         batch_size: Count | None = 256
         probability: Literal["softmax", "sigmoid"] = "softmax"
@@ -53,7 +56,10 @@ class GAGA(RecipeDetector):
             stages["degrees"] = Use("filter", "append-degrees")
         if settings.cap is not None:
             stages["cap"] = Use("sampler", "cap", limit=settings.cap)
-        shape = {name: getattr(settings, name) for name in ("layers", "heads", "feed_forward", "dropout")}
+        shape = {
+            name: getattr(settings, name)
+            for name in ("layers", "heads", "feed_forward", "dropout", "relations_at_once")
+        }
         stages |= {
             "filter": Use("filter", "group-tokens", hops=settings.hops),
             "encodings": Use("encoder", "token-encodings", width=settings.hidden, dropout=settings.dropout),

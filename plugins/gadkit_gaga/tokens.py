@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gadkit import InputError, ops
+from gadkit.graph import on_both
 from gadkit.hooks import Count, Encoder, Filter, Probability, State
 from gadkit.parts import Dense
 from gadkit_gaga.dropout import dropout
@@ -25,7 +26,7 @@ class GroupTokens(Filter):
 
     def run(self, state: State) -> None:
         h, hops = state["h"].flatten(1), int(self.hops)
-        groups = torch.where(state.labels < 0, UNKNOWN, state.labels)
+        groups = on_both(lambda labels: labels.masked_fill(labels < 0, UNKNOWN), state.labels)
         tokens = h.new_empty(len(h), len(state.relations), 1 + GROUPS * hops, h.shape[1])
         tokens[:, :, 0] = h[:, None]
         for number, relation in enumerate(state.relations.values()):

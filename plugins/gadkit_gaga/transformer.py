@@ -1,5 +1,7 @@
 """A standard post-norm Transformer encoder, laid out for many short sequences."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -14,13 +16,23 @@ _NODES_AT_ONCE = 1024
 
 class Transformer(Encoder):
     """All tokens of a node attend to each other, and each relation's first is returned:
-    (N, relations, tokens, width) to (N, relations, width)."""
+    (N, relations, tokens, width) to (N, relations, width).
+
+    That costs the square of the relations. With `relations_at_once`, more are cut into equal groups of at most that
+    many, and tokens attend within their group.
+    """
 
     def __init__(
-        self, layers: Count = 2, heads: Count = 4, feed_forward: Count = 128, dropout: Probability = 0.0
+        self,
+        layers: Count = 2,
+        heads: Count = 4,
+        feed_forward: Count = 128,
+        dropout: Probability = 0.0,
+        relations_at_once: Count | None = None,
     ) -> None:
         super().__init__()
         self.layers, self.heads, self.feed_forward, self.dropout = layers, heads, feed_forward, dropout
+        self.relations_at_once = relations_at_once
 
     def build(self, state: State) -> None:
         width = state["h"].shape[3]
@@ -31,7 +43,8 @@ class Transformer(Encoder):
         )
 
     def forward(self, h: Tensor) -> Tensor:
-        return torch.cat([self._encode(some) for some in h.split(_NODES_AT_ONCE)])
+        groups = h.tensor_split(math.ceil(h.shape[1] / (self.relations_at_once or h.shape[1])), 1)
+        return torch.cat([torch.cat([self._encode(some) for some in each.split(_NODES_AT_ONCE)]) for each in groups], 1)
 
     def _encode(self, h: Tensor) -> Tensor:
         # The relations' first tokens lead, and the last layer computes no others.

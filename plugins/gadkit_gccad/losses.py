@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from gadkit import Relation
 from gadkit.hooks import Loss, Positive, State
 from gadkit_gccad.context import CONTEXT
 from gadkit_gccad.filters import LINK_LOGITS
@@ -15,13 +14,17 @@ from gadkit_gccad.nodes import PLANTED
 LinkForm = Literal["contrast", "cross-entropy"]
 
 
-def _mean(values: Tensor) -> Tensor:
-    return values.sum() / max(len(values), 1)
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
-def contrast(positives: Tensor, negatives: Tensor, temperature: float) -> Tensor:
-    """The mean over positives s of -ln(e^(s/τ) / (e^(s/τ) + Σ_t e^(t/τ))), in linear time. Zero if a side is empty."""
-    return _mean(softplus((negatives / temperature).logsumexp(0) - positives / temperature))
+def contrast(values: Tensor, kinds: Tensor, temperature: float) -> Tensor:
+    """The mean over positives s of -ln(e^(s/τ) / (e^(s/τ) + Σ_t e^(t/τ))), in linear time. Zero if a side is empty.
+
+    `kinds` is 0 for a positive and 1 for a negative t. Other values play no part.
+    """
+    scaled = values / temperature
+    return _mean(softplus(scaled.masked_fill(kinds != 1, -torch.inf).logsumexp(0) - scaled), kinds == 0)
 
 
 class ContextContrast(Loss):
@@ -37,7 +40,7 @@ class ContextContrast(Loss):
 
     def forward(self, state: State) -> Tensor:
         closeness, labels = -self.score(state), state.target_labels if self.supervised else state.at_targets(PLANTED)
-        return contrast(closeness[labels == 0], closeness[labels == 1], self.temperature)
+        return contrast(closeness, labels, self.temperature)
 
     def score(self, state: State) -> Tensor:
         return -(normalize(state.at_targets("h").flatten(1)) @ normalize(state[CONTEXT], dim=0)).clamp(-1, 1)
@@ -57,24 +60,24 @@ class Link(Loss):
         self.reads = (LINK_LOGITS, PLANTED) if planted else (LINK_LOGITS,)
 
     def forward(self, state: State) -> Tensor:
-        chosen = []
-        for name, logits in state[LINK_LOGITS].items():
-            entries, sizes = self._entries(state, state.relations[name], name)
-            chosen.append(logits.index_select(0, entries).split(sizes))
-        normal, mixed = map(torch.cat, zip(*chosen, strict=True))
+        chosen = [self._chosen(state, name, logits) for name, logits in state[LINK_LOGITS].items()]
+        logits, kinds = map(torch.cat, zip(*chosen, strict=True))
         if self.form == "contrast":
-            return contrast(normal.sigmoid(), mixed.sigmoid(), self.temperature)
-        return _mean(softplus(-normal)) + _mean(softplus(mixed))
+            return contrast(logits.sigmoid(), kinds, self.temperature)
+        return _mean(softplus(-logits), kinds == 0) + _mean(softplus(logits), kinds == 1)
 
-    def _entries(self, state: State, relation: Relation, name: str) -> tuple[Tensor, list[int]]:
-        """The normal entries followed by the mixed ones, and how many there are of each."""
+    def _chosen(self, state: State, name: str, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits, each with its edge's number of anomalous ends. An unknown end makes that negative."""
+        relation, labels = state.relations[name], state.labels if self.supervised else state[PLANTED]
 
-        def find() -> tuple[Tensor, list[int]]:
-            labels = state.labels if self.supervised else state[PLANTED]
-            # An unknown end makes the sum negative.
-            anomalous_ends = labels.masked_fill(labels < 0, -2)[relation.edge_index].sum(0)
-            normal, mixed = ((anomalous_ends == count).nonzero()[:, 0] for count in (0, 1))
-            return torch.cat([normal, mixed]), [len(normal), len(mixed)]
+        def anomalous_ends() -> Tensor:
+            return labels.masked_fill(labels < 0, -2).char()[relation.edge_index].sum(0, dtype=torch.int8)
 
-        lasting = self.supervised and relation is state.base_relations.get(name)
-        return state.memo((Link, name), find) if lasting else find()
+        def known() -> tuple[Tensor, Tensor]:
+            entries = ((ends := anomalous_ends()) >= 0).nonzero()[:, 0]
+            return entries, ends[entries]
+
+        if not (self.supervised and relation is state.base_relations.get(name)):
+            return logits, anomalous_ends()
+        entries, ends = state.memo((Link, name), known)
+        return logits.index_select(0, entries), ends

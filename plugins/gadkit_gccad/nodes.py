@@ -43,7 +43,7 @@ class Transplant(Encoder):
     def run(self, state: State) -> None:
         h, state[PLANTED] = state["h"], state.targets.new_zeros(state.num_nodes)
         if self.training:
-            # Each takes the place of the next, so none keeps its own. Drawn on the CPU, the same for every device.
-            places = torch.randperm(len(h))[: max(2, round(self.share * len(h)))].to(h.device)
+            # Each takes the place of the next, so none keeps its own.
+            places = torch.randperm(len(h), device=h.device)[: max(2, round(self.share * len(h)))]
             state["h"] = h.index_copy(0, places, h.index_select(0, places.roll(1)))
             state[PLANTED].index_fill_(0, places, 1)

@@ -16,4 +16,6 @@ def prune(relation: Relation, signal: Tensor, share: float, seed: int = 0) -> Re
         return relation
     high_pass = ops.laplacian_polynomial(relation, signal, [[0, 1]], self_loops=True)[:, 0]
     agreement = ops.edge_dot(edges, high_pass, high_pass)
-    return Relation(edges.adjacency.keep(agreement >= agreement.kthvalue(count + 1).values, symmetric=True))
+    # kthvalue searches with a single block of threads on a GPU.
+    cut = agreement.topk(count + 1, largest=False, sorted=False).values.max()
+    return Relation(edges.adjacency.keep(agreement >= cut, symmetric=True))

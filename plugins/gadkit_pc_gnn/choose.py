@@ -1,11 +1,12 @@
 """PC-GNN's choice of neighbours."""
 
+import torch
 from gadkit_care_gnn import SimilarNeighbours
 from torch import Tensor
 
 from gadkit import Relation, ops
-from gadkit.graph import union
-from gadkit.hooks import NonNegative, State
+from gadkit.graph import EXPLICIT_NEIGHBOURS, distinct, on_both, on_host, select, unions
+from gadkit.hooks import NonNegative, State, Step
 from gadkit_pc_gnn.line import Line
 
 
@@ -19,16 +20,45 @@ class Choose(SimilarNeighbours):
         super().__init__()
         self.oversampling = oversampling
 
+    def plan(self, step: Step) -> None:
+        """Brings in the training anomalies: all or, of very many, those last seen nearest to a target."""
+        anomalies = _anomalies(step.whole)
+        if step.affords(anomalies):
+            return step.include(anomalies)
+        line = step.survey("scorer_logits", anomalies, lambda rows: Line(rows[:, 0].cpu(), torch.arange(len(rows))))
+        centres = _anomalies_among(step.whole, step.whole.targets.unique())
+        counts = [_candidates(relation, centres) for relation in step.whole.relations.values()]
+        wanted = self._wanted(torch.stack(counts).amax(0), len(line))
+        return step.include(anomalies[line.nearest_members(torch.searchsorted(anomalies, centres), wanted)])
+
     def choose(self, state: State, candidates: dict[str, Relation], logits: Tensor) -> dict[str, Relation]:
         values = logits[:, 0].contiguous()
         kept = {name: ops.select_nearest(relation, values, 0.5, state.needed) for name, relation in candidates.items()}
-        if not self.training or not len(centres := state.targets[state.target_labels == 1].unique()):
+        if not self.training or not len(centres := _anomalies_among(state, distinct(state.targets))):
             return kept
-        anomalies = Line(values, (state.labels == 1).nonzero()[:, 0])
+        line, gained = Line(values, _anomalies(state)), {}
         for name, relation in candidates.items():
-            halves = relation.adjacency.full_counts[centres] // 2 + 1
-            # 0.29 * 100 is 28.999999999999996. The centre itself is the first of those that it gains.
-            wanted = (halves.double() * (self.oversampling * (1 + 1e-12))).clamp(1, len(anomalies)).long() - 1
-            if wanted.any():
-                kept[name] = union([kept[name], anomalies.nearest(centres, wanted)])
-        return kept
+            counts = relation.adjacency.full_counts
+            wanted = on_both(lambda counts, centres: self._wanted(counts[centres], len(line)), counts, centres)
+            if on_host(wanted).any():
+                gained[name] = kept[name], line.nearest(centres, wanted)
+        return kept | dict(zip(gained, unions(list(gained.values())), strict=True))
+
+    def _wanted(self, neighbours: Tensor, anomalies: int) -> Tensor:
+        # 0.29 * 100 is 28.999999999999996. The centre itself is the first of those that it gains.
+        return ((neighbours // 2 + 1).double() * (self.oversampling * (1 + 1e-12))).clamp(1, anomalies).long() - 1
+
+
+def _anomalies(state: State) -> Tensor:
+    """The training anomalies whose scores are known."""
+    nodes = state.train_nodes if state.companions is None else state.companions
+    return state.memo(Choose, lambda: _anomalies_among(state, nodes))
+
+
+def _anomalies_among(state: State, nodes: Tensor) -> Tensor:
+    return select(nodes, on_both(lambda labels, some: labels[some] == 1, state.labels, nodes))
+
+
+def _candidates(relation: Relation, nodes: Tensor) -> Tensor:
+    counts = relation.structure.most_of(nodes)
+    return counts.clamp(max=EXPLICIT_NEIGHBOURS) if relation.shared_key else counts

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gadkit import Relation
+from gadkit.graph import on_host
 
 
 class Line:
@@ -25,13 +26,17 @@ class Line:
 
     def nearest(self, centres: Tensor, counts: Tensor) -> Relation:
         """Links each of the rising `centres`, which are members, to `counts` others. Ties go to the lower index."""
+        offsets = counts.new_zeros(self.num_nodes + 1).index_copy_(0, centres + 1, counts).cumsum(0)
+        return Relation.from_rows(offsets, self.nearest_members(centres, counts), check=False)
+
+    def nearest_members(self, centres: Tensor, counts: Tensor) -> Tensor:
+        """Those others, centre after centre."""
         seats = self.seats[torch.searchsorted(self.members, centres)]
         below = self._count_below(seats, counts)
-        owners = torch.repeat_interleave(counts)
+        owners = torch.repeat_interleave(counts, output_size=int(on_host(counts).sum()))
         # Negative steps lead down from the centre, the others up.
         steps = torch.arange(len(owners), device=owners.device) - (counts.cumsum(0) - counts + below)[owners]
-        offsets = counts.new_zeros(self.num_nodes + 1).index_copy_(0, centres + 1, counts).cumsum(0)
-        return Relation.from_rows(offsets, self.nodes[self._walk(seats[owners], steps)])
+        return self.nodes[self._walk(seats[owners], steps)]
 
     def _walk(self, seats: Tensor, steps: Tensor) -> Tensor:
         """Where step 0, 1, ... up or -1, -2, ... down leads. Equal values lie upwards; it skips the seat."""
@@ -43,7 +48,7 @@ class Line:
         """How many of each seat's nearest have lower values: a binary search for where the two walks balance."""
         centre, lower = self.values[seats], self.first_equal[seats]
         fewest, most = (counts - (len(self) - 1 - lower)).clamp(min=0), counts.minimum(lower)
-        for _ in range(int((most - fewest).max()).bit_length()):
+        for _ in range(int(on_host(counts).max()).bit_length() if len(counts) else 0):
             middle = (fewest + most + 1) // 2
             last_down, next_up = self._walk(seats, torch.stack([-middle, counts - middle]))
             down, up = centre - self.values[last_down], self.values[next_up] - centre

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gadkit import Relation, ops
-from gadkit.graph import union
+from gadkit.graph import on_host, union
 from gadkit.hooks import Count, State
 from gadkit.parts import Shuffled
 
@@ -30,8 +30,8 @@ class Pick(Shuffled):
     def draw(self, state: State) -> Tensor:
         # torch.multinomial stops at 2^24 nodes.
         bounds = state.memo(("pick", self.importance), lambda: self.chances(state).cpu().cumsum(0))
-        draws = torch.rand(2 * int((state.labels == 1).sum()), dtype=torch.float64)
-        return state.train_nodes[torch.searchsorted(bounds[:-1], draws)]
+        draws = torch.rand(2 * int((on_host(state.labels) == 1).sum()), dtype=torch.float64)
+        return on_host(state.train_nodes)[torch.searchsorted(bounds[:-1], draws)]
 
     def chances(self, state: State) -> Tensor:
         """The probability of each of `state.train_nodes` in one draw."""

@@ -82,7 +82,7 @@ def test_only_kept_neighbours_reach_the_embedding():
 def fractions_after(controller, distances):
     history = []
     for distance in distances:
-        controller.observe(torch.tensor(distance).view(-1))
+        controller.observe(2 * torch.tensor(distance), torch.full((len(distance),), 2))
         controller.end_epoch()
         history.append(controller.fractions.tolist())
     return history

@@ -27,20 +27,26 @@ def state_of(relation, values, labels=None):
     return State(dict(values), relations, relations, labels, everyone[labels >= 0], everyone, (), 0)
 
 
+def contrast_of(positives, negatives):
+    """With two values that must play no part."""
+    kinds = torch.tensor([0] * len(positives) + [1] * len(negatives) + [2, -1])
+    return contrast(torch.cat([positives, negatives, positives.new_ones(2)]), kinds, 0.1)
+
+
 @given(COSINES, COSINES)
 def test_the_linear_time_contrast_is_the_dense_one(positives, negatives):
     table = torch.cat([positives[:, None], negatives.expand(len(positives), -1)], 1) / 0.1
-    torch.testing.assert_close(contrast(positives, negatives, 0.1), -table.log_softmax(1)[:, 0].mean())
+    torch.testing.assert_close(contrast_of(positives, negatives), -table.log_softmax(1)[:, 0].mean())
 
 
 def test_equal_scores_give_the_log_of_one_more_than_the_negatives():
-    assert float(contrast(torch.full((3,), 0.4), torch.full((7,), 0.4), 0.1)) == pytest.approx(math.log(8))
+    assert float(contrast_of(torch.full((3,), 0.4), torch.full((7,), 0.4))) == pytest.approx(math.log(8))
 
 
 @pytest.mark.parametrize("cut", [0, 4])
 def test_an_empty_side_gives_zero_and_no_gradient(cut):
     scores = torch.rand(4, requires_grad=True)
-    loss = contrast(scores[:cut], scores[cut:], 0.1)
+    loss = contrast_of(scores[:cut], scores[cut:])
     assert loss == 0
     assert not torch.autograd.grad(loss, scores)[0].any()
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from gadkit_h2_fdetector import EdgeClassifier, EdgeHinge, Prototype, SignedAttention
 from gadkit_h2_fdetector.filters import agreement
-from gadkit_h2_fdetector.losses import balanced_mean
+from gadkit_h2_fdetector.losses import Balance
 from oracles import example, relation_of
 from torch.nn.functional import leaky_relu
 
@@ -96,7 +96,7 @@ def test_the_edge_loss_is_zero_without_a_mixed_training_edge():
 
 def test_balancing_keeps_all_of_one_kind_and_redraws_as_many_of_the_other():
     kept, losses = torch.arange(50) < 10, torch.rand(50, requires_grad=True)
-    first, second = (20 * torch.autograd.grad(balanced_mean(losses, kept), losses)[0] for _ in range(2))
+    first, second = (20 * torch.autograd.grad(Balance.keeping(kept).mean(losses), losses)[0] for _ in range(2))
     torch.testing.assert_close(first[:10], torch.ones(10))
     torch.testing.assert_close(first[10:].sum(), torch.tensor(10.0))
     assert not torch.equal(first, second)

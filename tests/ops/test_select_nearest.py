@@ -11,7 +11,8 @@ from oracles import example, relation_of
 from threads import on_threads
 
 from gadkit import InputError, Relation, ops
-from gadkit.ops.select_nearest import SELECTION_PIECE, nearest_entries, selection_sizes
+from gadkit.graph.transfer import upload
+from gadkit.ops.select_nearest import SELECTION_PIECE
 
 
 def rows_of(relation):
@@ -103,15 +104,13 @@ def test_threads_and_layout_change_nothing():
 
 
 @on_gpu
-def test_known_sizes_spare_the_only_wait():
+def test_the_host_does_not_wait_for_uploaded_rows_and_nodes():
     relation = star(2 * SELECTION_PIECE + 9)
-    values, nodes = exact_values(relation.num_nodes, 1), torch.arange(0, 50, 2)
-    expected = nearest_entries(relation, values, 0.4, nodes)
-    sizes = selection_sizes(relation.adjacency.counts[nodes], 0.4).tolist()
-    arguments = relation.to("cuda"), values.cuda(), 0.4, nodes.cuda(), sizes
+    values, nodes = exact_values(relation.num_nodes, 1), torch.tensor([48, 0, 7, 0])
+    relation_there, values_there, nodes_there = upload((relation, values, nodes), torch.device("cuda"))
     with no_waits():
-        actual = nearest_entries(*arguments)
-    torch.testing.assert_close(actual, expected, check_device=False)
+        actual = ops.select_nearest(relation_there, values_there, 0.4, nodes_there)
+    assert actual.edge_index.cpu().equal(ops.select_nearest(relation, values, 0.4, nodes).edge_index)
 
 
 def test_opcheck(device):

@@ -15,9 +15,9 @@ from oracles import KINDS, assert_near, example, laplacian
 import gadkit
 from gadkit import InputError, ops, ranks
 from gadkit.graph import mapped
-from gadkit.graph.partition import Partition
 from gadkit.hooks import Encoder, Filter, Loss
-from gadkit.ops import exchange
+from gadkit.scaling import exchange
+from gadkit.scaling.partitions import balanced_partition
 
 FOLDER = Path(sys.argv[1])
 exchange.ROUND_ROWS, mapped.WINDOW_BYTES, mapped._LARGEST_PAGE = 100, 4096, 512
@@ -60,7 +60,7 @@ class Centred(Encoder):
 def ops_match_dense_float64():
     for kind in KINDS:
         relation, matrix = example(kind)
-        partition = Partition.balanced([relation.structure], 560, ranks.current(), torch.device("cpu"))
+        partition = balanced_partition([relation.structure], 560, ranks.current(), torch.device("cpu"))
         part, own = relation.partitioned(partition), partition.own
         for width, op, dense in (
             (70, ops.neighbour_sum, matrix),

@@ -8,6 +8,7 @@ from gadkit import InputError, testing
 from gadkit.graph.mapped import is_mapped
 from gadkit.hooks import BatchSampler
 from gadkit.parts import NeighbourBatches
+from gadkit.scaling import layerwise
 from gadkit.training.passes import Batched
 
 SERVED = ["bwgnn", "care-gnn", "gad-nr", "gaga", "gcn", "h2-fdetector", "mlp", "pc-gnn"]
@@ -56,23 +57,49 @@ def test_no_part_sees_more_than_a_batch(small_fields, scratch_registry):
 
 
 @pytest.mark.parametrize(
-    ("name", "settings", "sweeps"),
+    ("name", "settings", "by_layers"),
     [
         ("bwgnn", {}, True),
         ("bwgnn", {"order": 3, "neighbours": "merge"}, True),
+        ("bwgnn", {"form": "chained", "hidden": 8}, True),
         ("gcn", {}, True),
-        ("gcn", {"batches.scoring_fanout": None}, False),
-        ("h2-fdetector", {}, False),
+        ("gcn", {"batches.scoring_fanout": None}, True),
+        ("gcn", {"filter": "chebyshev"}, True),
+        ("gcn", {"filter": "undeclared"}, True),
+        ("h2-fdetector", {}, True),
+        ("gcn", {"neighbours": "cap"}, False),
+        ("care-gnn", {"layers": 2}, False),
+        ("gaga", {}, False),
     ],
 )
-def test_many_nodes_are_scored_hop_by_hop_as_fields_score_them(device, monkeypatch, request, name, settings, sweeps):
+def test_many_nodes_are_scored_layer_by_layer_as_subgraphs_score_them(
+    device, monkeypatch, request, scratch_registry, name, settings, by_layers
+):
+    gadkit.register("undeclared", Undeclared)
     sampler = SMALL | {"scoring_fanout": 8}
     model = gadkit.detector(name, batches=sampler, epochs=2, device=device, **settings).fit(varied())
     expected, in_fields, asked = model.score(varied()), Batched._in_fields, []
     request.getfixturevalue("small_fields")
     monkeypatch.setattr(Batched, "_in_fields", lambda self, nodes: asked.append(len(nodes)) or in_fields(self, nodes))
-    torch.testing.assert_close(model.score(varied()), expected, rtol=1e-3, atol=1e-5)
-    assert (max(asked) < 900) == sweeps
+    scores = model.score(varied())
+    assert asked == ([] if by_layers else [900])
+    if "neighbours" not in settings or by_layers:
+        torch.testing.assert_close(scores, expected, rtol=1e-3, atol=1e-5)
+
+
+class Undeclared(gadkit.parts.NeighbourMean):
+    """Reads the input of the whole network, and does not say so."""
+
+    def run(self, state):
+        state["h"] = torch.cat([self.over_relations(state).flatten(1), state["x"]], 1)
+
+
+def test_a_parts_error_in_layer_wise_inference_surfaces(monkeypatch, request):
+    model = gadkit.detector("gcn", batches=SMALL | {"scoring_fanout": 8}, epochs=1).fit(varied())
+    request.getfixturevalue("small_fields")
+    monkeypatch.setattr(layerwise, "_store", lambda *_: [][0])
+    with pytest.raises(IndexError):
+        model.score(varied())
 
 
 def test_a_store_with_other_columns_is_lined_up_on_disk(tmp_path, tiny_windows):

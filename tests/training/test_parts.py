@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -7,7 +8,6 @@ from oracles import assert_near, example, laplacian
 import gadkit
 from gadkit import parts
 from gadkit.hooks import State
-from gadkit.training.optimiser import Adam
 
 
 def state_of(labels, category_counts=(), **values):
@@ -61,15 +61,22 @@ def test_losses_by_hand():
     assert parts.CrossEntropy().score(state).tolist() == pytest.approx([-math.log(3)] * 4)
 
 
-def test_the_optimiser_is_torchs_adam():
-    ours, theirs = (torch.nn.ParameterList([torch.ones(3), torch.ones(2)]) for _ in range(2))
-    optimisers = Adam(ours, 0.1, 0.01), torch.optim.Adam(theirs, 0.1, weight_decay=0.01)
-    for step in range(5):
-        theirs.zero_grad()
-        for parameters, optimiser in zip((ours, theirs), optimisers, strict=True):
-            parameters[step % 2].mul(step).sin().sum().backward()
-            optimiser.step()
-    torch.testing.assert_close(list(ours), list(theirs))
+def test_a_recipe_chooses_its_optimiser(scratch_registry, tmp_path):
+    made = []
+
+    class Descent(scratch_registry.get("detector", "mlp")):
+        def recipe(self, schema):
+            def momentum(parameters, **rates):
+                made.append(torch.optim.SGD(parameters, momentum=0.9, **rates))
+                return made[-1]
+
+            return replace(super().recipe(schema), optimiser=momentum)
+
+    gadkit.register("descent", Descent)
+    with gadkit.checkpoints(tmp_path / "checkpoints", every=0):
+        gadkit.detector("descent", epochs=3, learning_rate=0.25).fit(gadkit.graph.fraud_rings(100, 0.2))
+    assert made[0].param_groups[0]["lr"] == 0.25
+    assert all(state["momentum_buffer"].any() for state in made[0].state.values()) and made[0].state
 
 
 def test_balanced_batches():

@@ -1,128 +1,138 @@
 """Mini-batches: the graph stays where it is, and only the surroundings of some targets go to the device."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property, partial
+import copy
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import cast
 
 import torch
 from torch import Tensor
 
-from gadkit.errors import InputError
 from gadkit.graph import Graph
-from gadkit.hooks import BatchSampler, Part, State
-from gadkit.ops import ReceptiveField
+from gadkit.graph.mapped import take
+from gadkit.graph.transfer import upload
+from gadkit.hooks import BatchSampler, Loss, Part, Sampler, State
 from gadkit.parts.scaling import sample_rows
+from gadkit.scaling import ReceptiveField
+from gadkit.scaling.layerwise import Layer, Run, layers_of, layerwise_scores
 from gadkit.training.network import SCORING_BATCH, Network
-from gadkit.training.passes.partitioned import PART_ERRORS
-from gadkit.training.passes.swept import swept_scores
-from gadkit.training.passes.whole import Passes
+from gadkit.training.passes.subgraphs import SubgraphSteps
 
 _FIRST_TARGETS, _PROBES = 64, 16
 
 
-class Batched(Passes):
-    _kept: tuple[Tensor, State, Tensor] | None = None
-    _can_sweep = True
+class Batched(SubgraphSteps):
+    _kept: tuple[Tensor, State] | None = None
 
     @cached_property
     def sampler(self) -> BatchSampler:
         return cast(BatchSampler, self.network.batch_sampler)
 
     def prepare(self, training: bool) -> None:
+        network, self.graph = self.network, self.graph.to("cpu")
         if not training:
             return
-        network, graph = self.network, self.graph
-        self.whole = State.of(graph, self.schema.category_counts, self.seed)
+        self.whole = self._unprepared(self.graph)
         # Parts before the first hop learn their statistics from the same rows as they would on the whole graph.
-        rows = ReceptiveField(graph, sample_rows(graph.x, self.seed), 0, fanout=1, sides=False)
-        waiting = network.start_before_first_hop(State.of(rows.graph.to(self.device), *self._context))
+        rows = ReceptiveField(self.graph, sample_rows(self.graph.x, self.seed), 0, fanout=1, sides=False)
+        waiting = network.start_before_first_hop(self._unprepared(rows.graph.to(self.device)))
         del rows
         if any(type(part).start is not Part.start for part in waiting):
             field = self._large_field(self.whole.train_nodes)
-            network.start_the_rest(self._state(field, False), field.targets.to(self.device))
+            network.start_the_rest(upload(self._unprepared(field.graph).around(field.targets), self.device))
         network.sampler.start(self.whole)
 
     def losses(self, epoch: int) -> Iterator[Tensor]:
-        network, sampler = self.network, self.sampler
-        steps = (some for targets in network.batches(self.whole) for some in sampler.split(self.whole, targets))
-        for step, targets in enumerate(steps):
+        steps = (some for each in self.network.batches(self.whole) for some in self.sampler.split(self.whole, each))
+        for number, targets in enumerate(steps):
             if self.ranks is not None and len(targets) >= self.ranks.size:
                 targets = targets[self.ranks.rank :: self.ranks.size]
-            with self.own_draws(epoch, step):
-                seed = self.seed_of(epoch, step)
-                field = sampler.train().field(self.graph, targets, network.batch_hops, seed, network.reads_sides)
-                state, targets = self._state(field), field.targets.to(self.device)
-                del field
-                network.train()
-                loss = self._objective(state, targets)
-            del state
+            with self.own_draws(epoch, number):
+                loss = self.step_loss(targets, epoch, number)
             yield loss
 
     def scores(self, nodes: Tensor) -> Tensor:
-        return self._scores(nodes) if self.ranks is None else self.ranks.shared_out(nodes, self._scores)
+        scores = self._scores(nodes.cpu()) if self.ranks is None else self.ranks.shared_out(nodes.cpu(), self._scores)
+        return scores.to(nodes.device)
 
     def finish(self) -> None:
-        field = self._large_field(torch.arange(self.graph.num_nodes, device=self.graph.device))
-        self.network.outputs(self._state(field), finish=True, targets=field.targets.to(self.device))
+        state = self.state_of(self._large_field(torch.arange(self.graph.num_nodes)))
+        self.network.outputs(state, finish=True, targets=state.targets)
         self.agree()
 
-    @property
-    def _context(self) -> tuple[tuple[int, ...], int]:
-        return self.schema.category_counts, self.seed
+    def subgraph(self, targets: Tensor, seed: int, hops: int | None = None) -> ReceptiveField:
+        hops = self.network.batch_hops if hops is None else hops
+        return cast(
+            ReceptiveField, self.sampler.train().field(self.graph, targets, hops, seed, self.network.reads_sides)
+        )
+
+    @torch.no_grad()
+    def state_of(self, subgraph: ReceptiveField, prepare: Callable[[State], None] = lambda state: None) -> State:
+        state = self._unprepared(subgraph.graph)
+        for part in self._host_parts:
+            part.eval().run(state)
+        state.base_relations = state.relations
+        prepare(state := state.around(subgraph.targets))
+        return self.network.prepare_state(upload(state, self.device), False, len(self._host_parts))
+
+    def hops_through(self, slot: str) -> int:
+        return self.network.hops_through(slot, fixed=True)
+
+    @cached_property
+    def _host_parts(self) -> list[Part]:
+        """The fixed parts up to the last sampler among them. It decides sizes, for which a GPU would be waited for."""
+        fixed = self.network.parts[: self.network.num_fixed]
+        count = max((at for at, part in enumerate(fixed, 1) if isinstance(part, Sampler)), default=0)
+        return [] if self.device.type == "cpu" else [copy.deepcopy(part).cpu() for part in fixed[:count]]
+
+    def _unprepared(self, graph: Graph) -> State:
+        return State.of(graph, self.schema.category_counts, self.seed)
 
     def _scores(self, nodes: Tensor) -> Tensor:
         if self._kept is not None and torch.equal(self._kept[0], nodes):
-            return self.network.scores(*self._kept[1:]).to(nodes.device)
-        swept = self._swept(nodes) if self._can_sweep else None
-        return self._in_fields(nodes) if swept is None else swept
+            return self.network.scores(self._kept[1], self._kept[1].targets)
+        if layers := self._layers_for(nodes):
+            loss = cast(Loss, self.network.slots["loss"])
+            return layerwise_scores(layers, self._runs, self.graph.num_nodes, loss.score)[nodes]
+        return self._in_fields(nodes)
 
-    def _swept(self, nodes: Tensor) -> Tensor | None:
-        """None if fields read less, or if the recipe is not built on sums, means and polynomials alone."""
+    def _layers_for(self, nodes: Tensor) -> list[Layer]:
+        """No layers if the nodes' own subgraphs read less than layer-wise inference of all nodes would."""
         network, graph, hops = self.network, self.graph, self.network.batch_hops
-        if hops < 2 or graph.num_nodes <= _most_nodes(network, graph):
-            return None
+        if hops < 2 or hops != network.exact_hops or graph.num_nodes <= _most_nodes(network, graph):
+            return []
         probes = nodes[:: max(1, len(nodes) // _PROBES)][:_PROBES]
         near, far = (_scoring_field(network, graph, probes, reach, self.seed) for reach in (1, hops))
         if len(nodes) * len(far.nodes) < graph.num_nodes * len(near.nodes):
-            return None
+            return []
+        layers = layers_of(network.eval().parts, network.num_fixed, self._unprepared(near.graph.to(self.device)))
+        return layers if max(layer.hops for layer in layers) < hops else []
 
-        def score(part: Graph) -> Tensor:
-            state = network.prepare(part.to(self.device), self.schema, self.seed)
-            return network.scores(state, state.targets)
-
-        everyone = torch.arange(graph.num_nodes, device=graph.device)
-        fields = partial(scoring_fields, network, graph, everyone, self.seed, hops=1, most_targets=SCORING_BATCH)
-        with suppress(InputError, *PART_ERRORS):
-            scores = swept_scores(graph, fields, score, self.device)
-            if torch.allclose(scores[probes], self._in_fields(probes), rtol=1e-3, atol=1e-4):
-                return scores[nodes]
-        self._can_sweep = False
-        return None
+    def _runs(self, hops: int, with_features: bool) -> Iterator[Run]:
+        graph, everyone = self.graph, torch.arange(self.graph.num_nodes)
+        labels = graph.labels if self.network.reads_labels else torch.full_like(everyone, -1)
+        for field in scoring_fields(self.network, graph, everyone, self.seed, hops=hops, most_targets=SCORING_BATCH):
+            values = dict.fromkeys("xh", field.graph.x) if with_features else {}
+            nodes = take(labels, field.nodes), field.targets, field.targets
+            state = State(values, field.relations, field.relations, *nodes, self.schema.category_counts, self.seed)
+            first = int(field.nodes[field.targets[0]])
+            yield Run(slice(first, first + len(field.targets)), field.nodes, upload(state, self.device))
 
     def _in_fields(self, nodes: Tensor) -> Tensor:
         scores = []
         for field in scoring_fields(self.network, self.graph, nodes, self.seed):
-            given = self._state(field), field.targets.to(self.device)
-            scores.append(self.network.scores(*given))
+            state = self.state_of(field)
+            scores.append(self.network.scores(state, state.targets))
             # Validation asks for the same nodes again, and a small graph gives them in one field.
             if self.graph.num_nodes <= _most_nodes(self.network, self.graph):
-                self._kept = nodes, *given
-            del field, given
-        return torch.cat(scores).to(nodes.device)
+                self._kept = nodes, state
+            del field, state
+        return torch.cat(scores)
 
     def _large_field(self, nodes: Tensor) -> ReceptiveField:
         """Around as many of `nodes`, drawn by the seed, as scoring takes at once."""
         drawn = nodes[torch.randperm(len(nodes), generator=torch.Generator().manual_seed(self.seed))]
         return next(scoring_fields(self.network, self.graph, drawn, self.seed, _most_nodes(self.network, self.graph)))
-
-    @torch.no_grad()
-    def _state(self, field: ReceptiveField, prepared: bool = True) -> State:
-        graph = field.graph.to(self.device)
-        state = self.network.prepare(graph, self.schema, self.seed) if prepared else State.of(graph, *self._context)
-        # The other nodes lack some of their surroundings.
-        state.train_nodes = field.targets.unique().to(self.device)
-        return state
 
 
 def scoring_fields(
@@ -139,7 +149,7 @@ def scoring_fields(
     size = len(nodes) if graph.num_nodes <= most else size
     while first < len(nodes):
         targets = nodes[first : first + size][:most_targets]
-        field = _scoring_field(network, graph, targets, hops or network.batch_hops, seed)
+        field = _scoring_field(network, graph, targets, network.batch_hops if hops is None else hops, seed)
         room = most / len(field.nodes)
         if room >= 1 or len(targets) == 1:
             yield field
@@ -149,7 +159,8 @@ def scoring_fields(
 
 
 def _scoring_field(network: Network, graph: Graph, targets: Tensor, hops: int, seed: int) -> ReceptiveField:
-    return cast(BatchSampler, network.batch_sampler).eval().field(graph, targets, hops, seed, network.reads_sides)
+    sampler = cast(BatchSampler, network.batch_sampler).eval()
+    return cast(ReceptiveField, sampler.field(graph, targets, hops, seed, network.reads_sides))
 
 
 def _most_nodes(network: Network, graph: Graph) -> int:

@@ -10,13 +10,16 @@ from gadkit import ranks
 from gadkit.errors import InputError
 from gadkit.graph import Edges, Graph
 from gadkit.training.network import Network
-from gadkit.training.passes.partitioned import PART_ERRORS, Partitioned
-from gadkit.training.passes.whole import Passes, Whole
+from gadkit.training.passes.partitioned import OnRanks
+from gadkit.training.passes.strategy import Passes
+from gadkit.training.passes.whole import Whole
 from gadkit.training.randomness import seeded
 from gadkit.training.schema import Schema
 
 _CPU = torch.device("cpu")
 _NODES_PER_RANK = 24
+# What a part may raise when it takes some rows of a graph for all of them. The refusal quotes it.
+_PART_ERRORS = AttributeError, IndexError, KeyError, TypeError, ValueError
 _MIXES_ROWS = (
     "Some part mixes the rows of different nodes other than through gadkit.ops, as a mean over all nodes does."
 )
@@ -39,10 +42,10 @@ def obstacle(network: Network, schema: Schema, together: ranks.Ranks) -> str | N
         with ranks.alone():
             expected, again = (_results(Whole, network, graph, schema, seed) for seed in (0, 1))
         try:
-            actual = _results(Partitioned, network, graph, schema, 0)
+            actual = _results(OnRanks, network, graph, schema, 0)
         except InputError as error:
             return str(error)
-        except PART_ERRORS as error:
+        except _PART_ERRORS as error:
             return f"On a tiny partitioned graph it raised {type(error).__name__}: {error}"
     # What depends on random draws cannot be compared.
     compared = [(ours, one) for ours, one, other in zip(actual, expected, again, strict=True) if one.equal(other)]

@@ -1,78 +1,37 @@
-"""What the training loop asks of a network on a graph, and the plainest way to do it."""
+"""The whole graph on one device."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gadkit import ranks
 from gadkit.graph import Graph
-from gadkit.training.network import Network
-from gadkit.training.randomness import seeded
-from gadkit.training.schema import Schema
+from gadkit.graph.feature_store import FeatureStore
+from gadkit.graph.transfer import on_host, upload
+from gadkit.hooks import State
+from gadkit.hooks.state import is_node_value
+from gadkit.scaling import ReceptiveField
+from gadkit.training.passes.subgraphs import SubgraphSteps
+
+# Cutting a subgraph out pays if it has at most this share of the nodes.
+_SUBGRAPH_SHARE = 0.4
 
 
-class Passes:
-    """Takes nodes on the graph's device. The network is on `device`."""
-
-    def __init__(
-        self, network: Network, graph: Graph, schema: Schema, seed: int, device: torch.device, training: bool = False
-    ) -> None:
-        self.network, self.graph, self.schema, self.seed, self.device = network, graph, schema, seed, device
-        self.ranks = ranks.current()
-        with torch.no_grad():
-            self.prepare(training)
-        self._objective: nn.Module = _Objective(network, device)
-        if training and self.ranks is not None:
-            self._objective = nn.parallel.DistributedDataParallel(self._objective, find_unused_parameters=True)
-
-    def prepare(self, training: bool) -> None:
-        raise NotImplementedError
-
-    def losses(self, epoch: int) -> Iterator[Tensor]:
-        """The objective of each step of an epoch, computed when it is asked for."""
-        raise NotImplementedError
-
-    def scores(self, nodes: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def finish(self) -> None:
-        """Calls `finish` on every part."""
-        raise NotImplementedError
-
-    def end_epoch(self, epoch: int) -> None:
-        for part in self.network.slots.values():
-            part.end_epoch(epoch)
-        self.agree()
-
-    def agree(self) -> None:
-        """What parts have learned besides their parameters becomes rank 0's everywhere."""
-        if self.ranks is not None:
-            for buffer in self.network.buffers():
-                self.ranks.from_first(buffer)
-
-    def seed_of(self, epoch: int, step: int) -> int:
-        """For this rank alone."""
-        rank = 0 if self.ranks is None else self.ranks.rank
-        return int(np.random.SeedSequence([self.seed, epoch, step, rank]).generate_state(1)[0])
-
-    @contextmanager
-    def own_draws(self, epoch: int, step: int) -> Iterator[None]:
-        """Ranks draw different amounts within a step, and must draw the same targets after it."""
-        with seeded(self.seed_of(epoch, step), self.device):
-            yield
-
-
-class Whole(Passes):
-    """The whole graph on one device."""
+class Whole(SubgraphSteps):
+    """Each step runs on the whole graph or, if that would make the epoch quadratic, on all that its targets read."""
 
     def prepare(self, training: bool) -> None:
         self.prepared = self.network.prepare(self.graph.to(self.device), self.schema, self.seed, training)
 
     def losses(self, epoch: int) -> Iterator[Tensor]:
-        return (self.network.objective(self.prepared, targets) for targets in self.network.batches(self.prepared))
+        for number, targets in enumerate(self.network.batches(self.prepared)):
+            # The first step, in which parts learn their statistics, sees everything, and so does an only step.
+            if number and self._suits_subgraph(targets):
+                yield self.step_loss(on_host(targets), epoch, number)
+            else:
+                yield self.network.objective(self.prepared, upload(targets, self.device))
 
     def scores(self, nodes: Tensor) -> Tensor:
         return self.network.scores(self.prepared, nodes.to(self.device)).to(nodes.device)
@@ -80,15 +39,41 @@ class Whole(Passes):
     def finish(self) -> None:
         self.network.outputs(self.prepared, finish=True)
 
+    def subgraph(self, targets: Tensor, seed: int, hops: int | None = None) -> ReceptiveField:
+        hops = int(self._hops) if hops is None else hops
+        return ReceptiveField(self._skeleton, targets, hops, sides=self.network.reads_sides)
 
-class _Objective(nn.Module):
-    """DistributedDataParallel keeps in step what is reached through `forward`."""
+    def state_of(self, subgraph: ReceptiveField, prepare: Callable[[State], None] = lambda state: None) -> State:
+        state = State.of(subgraph.graph, self.schema.category_counts, self.seed).around(subgraph.targets)
+        state.values = {}
+        prepare(state)
+        state, nodes = upload((state, subgraph.nodes), self.device)
+        for name, value in self.prepared.values.items():
+            state[name] = FeatureStore(value).subset(nodes) if is_node_value(name) else value
+        return state
 
-    def __init__(self, network: Network, device: torch.device) -> None:
-        super().__init__()
-        self.network = network
-        # A recipe may leave parameters unused. Without one that is, torch warns that looking for them was needless.
-        self.unused = nn.Parameter(torch.zeros((), device=device))
+    def hops_through(self, slot: str) -> int:
+        return self.network.hops_through(slot, fixed=False)
 
-    def forward(self, *arguments: object) -> Tensor:
-        return self.network.objective(*arguments)  # type: ignore[arg-type]
+    @cached_property
+    def whole(self) -> State:  # type: ignore[override]
+        return State.of(self._skeleton, self.schema.category_counts, self.seed)
+
+    @cached_property
+    def _skeleton(self) -> Graph:
+        """The labels, and the relations after the fixed parts, on the host."""
+        labels = None if self.graph.y is None else on_host(self.prepared.labels)
+        return Graph(torch.zeros(self.graph.num_nodes, 1), self.prepared.relations, labels)
+
+    @cached_property
+    def _hops(self) -> float:
+        return self.network.step_hops(self.prepared)
+
+    @cached_property
+    def _branching(self) -> float:
+        return 1 + sum(relation.num_entries for relation in self.prepared.relations.values()) / self.graph.num_nodes
+
+    def _suits_subgraph(self, targets: Tensor) -> bool:
+        if math.isinf(self._hops):
+            return False
+        return len(targets) * self._branching**self._hops <= _SUBGRAPH_SHARE * self.graph.num_nodes

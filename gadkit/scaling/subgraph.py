@@ -1,7 +1,8 @@
 """The part of a graph within some hops of some nodes, read without touching the rest."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from gadkit.graph import Graph, Relation
 from gadkit.graph.adjacency import Adjacency, entries_in, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.excerpt import CliquesExcerpt, Excerpt, Origin, placed
+from gadkit.graph.handles import Structure
 from gadkit.graph.mapped import take
 from gadkit.ops.sample_neighbours import sampled_entries
 
@@ -17,36 +19,68 @@ from gadkit.ops.sample_neighbours import sampled_entries
 _MARKS_UP_TO = 16
 
 
-class ReceptiveField:
-    """A `graph` in which ops that reach `hops` far give `nodes` what the whole would. All nodes keep their degrees.
+class _Extent(NamedTuple):
+    nodes: Tensor
+    # The rows here of the nodes that have lists.
+    inner: Tensor
+    # By structure of the whole graph: those lists, and their columns as rows here.
+    lists: dict[Structure, Adjacency]
+    columns: dict[Structure, Tensor]
 
-    With `fanout`, a node keeps at most that many neighbours per relation, weighted to stand for the rest. Its choice
-    depends on the seed alone, and not on the other `nodes`. Without `sides`, the incoming and outgoing sides of a
-    directed relation are the relation itself.
+
+class ReceptiveField:
+    """A subgraph in which ops that reach `hops` far give `nodes` what the whole would. All nodes keep their degrees.
+
+    Args:
+        graph: the whole graph.
+        nodes: (n,) int64 rows of it, which may repeat.
+        hops: how many steps along edges to go.
+        fanout: the most neighbours that a node keeps per relation, weighted to stand for the rest. Its choice depends
+            on the seed alone, and not on the other `nodes`.
+        sides: whether a directed relation keeps its incoming and outgoing sides. If not, they are the relation itself.
 
     Attributes:
+        graph: the subgraph.
         nodes: the row in the whole graph of each node here, rising.
-        targets: the row here of each node that was asked for.
+        targets: (n,) the row here of each node that was asked for.
     """
 
     def __init__(
         self, graph: Graph, nodes: Tensor, hops: int, fanout: int | None = None, seed: int = 0, sides: bool = True
     ) -> None:
-        self._whole, self._sampled = graph, fanout is not None
+        self._whole, self._asked, self._companions = graph, nodes.to(graph.device), list[Tensor]()
+        self._hops, self._fanout, self._seed = hops, fanout, seed
         self._structures = {name: each.structures[: 3 if sides else 1] for name, each in graph.relations.items()}
+
+    def including(self, companions: Sequence[Tensor]) -> "ReceptiveField":
+        """With more nodes of the whole graph, which join as if they were neighbours of a target."""
+        other = object.__new__(type(self))
+        vars(other).update({name: value for name, value in vars(self).items() if not hasattr(type(self), name)})
+        other._companions = [*self._companions, *companions]
+        return other
+
+    @cached_property
+    def _extent(self) -> _Extent:
         distinct = dict.fromkeys(each for some in self._structures.values() for each in some)
-        reached, inner = nodes.unique(), nodes[:0]
+        reached, inner = self._asked.unique(), self._asked[:0]
         # A node's list is the same each time that it is read, and the earlier rings are the smaller part.
-        for _ in range(max(hops, 1)):
-            inner = reached if hops else inner
-            self._lists = {whole: _read(whole, inner, fanout, seed) for whole in distinct}
-            found = [reached, *(each.columns.long() for each in self._lists.values())]
-            reached, places = _numbered(torch.cat(found), graph.num_nodes)
+        for _ in range(max(self._hops, 1)):
+            inner = reached if self._hops else inner
+            lists = {whole: _read(whole, inner, self._fanout, self._seed) for whole in distinct}
+            found = [reached, *(each.columns.long() for each in lists.values()), *self._companions]
+            reached, places = _numbered(torch.cat(found), self._whole.num_nodes)
             if len(reached) == len(inner):
                 break
         rows, *columns = places.split([len(part) for part in found])
-        self._inner, self._columns = rows[: len(inner)], dict(zip(distinct, columns, strict=True))
-        self.nodes, self.targets = reached, torch.searchsorted(reached, nodes.contiguous())
+        return _Extent(reached, rows[: len(inner)], lists, dict(zip(distinct, columns, strict=False)))
+
+    @property
+    def nodes(self) -> Tensor:
+        return self._extent.nodes
+
+    @cached_property
+    def targets(self) -> Tensor:
+        return torch.searchsorted(self.nodes, self._asked.contiguous())
 
     @cached_property
     def graph(self) -> Graph:
@@ -63,12 +97,14 @@ class ReceptiveField:
         return relations
 
     def _excerpt(self, whole: Adjacency | Cliques, both: Excerpt | None = None) -> Excerpt | CliquesExcerpt:
-        nodes, inner, lists, cut = self.nodes, self._inner, self._lists[whole], None
-        if isinstance(whole, Cliques) and not self._sampled:
+        nodes, inner, lists, cut = self.nodes, self._extent.inner, self._extent.lists[whole], None
+        if isinstance(whole, Cliques) and self._fanout is None:
             return CliquesExcerpt(take(whole.keys, nodes), whole=whole, nodes=nodes, inner=inner)
-        if self._sampled and len(shortened := inner[lists.counts < whole.most_of(nodes[inner])]):
+        if self._fanout and len(shortened := inner[lists.counts < whole.most_of(nodes[inner])]):
             cut = torch.zeros_like(nodes, dtype=torch.bool).index_fill_(0, shortened, True)
-        return Excerpt.of(placed(lists, inner, self._columns[whole], len(nodes)), Origin(whole, nodes, cut), both)
+        return Excerpt.of(
+            placed(lists, inner, self._extent.columns[whole], len(nodes)), Origin(whole, nodes, cut), both
+        )
 
 
 def _read(whole: Adjacency | Cliques, nodes: Tensor, fanout: int | None, seed: int) -> Adjacency:
