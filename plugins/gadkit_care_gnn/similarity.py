@@ -13,7 +13,6 @@ class SimilarNeighbours(Sampler):
     No gradient passes through the choice, so the scorer learns from the loss `scorer` alone.
     """
 
-    chooses = "neighbours"
     extra_hops = 2
     reads: tuple[str, ...] = ("h",)
     writes: tuple[str, ...] = ("scorer_logits",)

@@ -99,6 +99,14 @@ def same_on_all(name, **settings):
     ranks.current().require_same("weights", repr([each.tolist() for each in model.export()[1].values()]))
 
 
+def the_controller_hears_every_rank():
+    everything = {"batch_size": 900, "fanout": None}
+    model = gadkit.detector("care-gnn", epochs=1, batch_size=None, batches=everything).fit(varied())
+    with ranks.alone():
+        alone = model.copy().fit(varied())
+    torch.testing.assert_close(*(each.network_.slots["neighbours"].controller.previous for each in (model, alone)))
+
+
 def refused(cause, name, graph=None, **settings):
     try:
         gadkit.detector(name, **settings).fit(graph or varied())
@@ -129,6 +137,7 @@ CHECKS = {
         f"{name} in batches": lambda name=name: same_on_all(name, sampler={"name": "neighbours", "fanout": 3})
         for name in ("bwgnn", "care-gnn", "gad-nr", "gaga", "h2-fdetector", "pc-gnn")
     },
+    "the controller hears every rank": the_controller_hears_every_rank,
     "auto refuses": lambda: refused("one process only", "auto"),
     "gaga refuses": lambda: refused("sampler=neighbours", "gaga"),
     "gad-nr refuses": lambda: refused("normalises over a batch", "gad-nr"),
