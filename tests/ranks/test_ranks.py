@@ -16,8 +16,8 @@ import torch
 from graphs import names_in, varied
 
 import gadkit
-from gadkit.graph.partition import Partition
 from gadkit.ranks import Ranks
+from gadkit.scaling.partitions import balanced_partition
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "OMP_NUM_THREADS": "1"}
 FIT = ["-m", "gadkit", "fit", "store", "--detector", "bwgnn", "--set", "hidden=8"]
@@ -104,7 +104,7 @@ def test_a_lost_rank_stops_the_other_and_the_rerun_ends_as_if_nothing_had_happen
 def test_ranks_get_about_as_many_entries(size):
     skewed = torch.rand(2, 100_000).square().mul(1000).long()
     rows = gadkit.Graph(torch.ones(1000, 1), {"r": skewed}).relations["r"].adjacency
-    bounds = Partition.balanced([rows], 1000, Ranks(0, size), torch.device("cpu")).bounds
+    bounds = balanced_partition([rows], 1000, Ranks(0, size), torch.device("cpu")).bounds
     assert (bounds[0], bounds[-1]) == (0, 1000)
     assert rows.offsets[list(bounds)].diff().tolist() == pytest.approx([rows.num_entries / size] * size, rel=0.1)
 
@@ -112,6 +112,6 @@ def test_ranks_get_about_as_many_entries(size):
 @pytest.mark.parametrize("hub", [0, 2, 4])
 def test_every_rank_gets_a_row(hub):
     rows = gadkit.Relation.from_rows((torch.arange(6) > hub) * 1000, torch.zeros(1000)).adjacency
-    assert Partition.balanced([rows], 5, Ranks(0, 5), torch.device("cpu")).bounds == (0, 1, 2, 3, 4, 5)
+    assert balanced_partition([rows], 5, Ranks(0, 5), torch.device("cpu")).bounds == (0, 1, 2, 3, 4, 5)
     with pytest.raises(gadkit.InputError, match="6 ranks cannot share"):
-        Partition.balanced([rows], 5, Ranks(0, 6), torch.device("cpu"))
+        balanced_partition([rows], 5, Ranks(0, 6), torch.device("cpu"))
