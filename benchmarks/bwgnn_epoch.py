@@ -25,7 +25,7 @@ def our_epoch(graph):
     passes = Whole(network.to(DEVICE), graph, schema, 0, DEVICE, training=True)
     optimiser = optimiser_for(network, model.settings)
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-    return layers, lambda: train_epoch(passes, optimiser, 0)
+    return layers, lambda: float(train_epoch(passes, optimiser, 0))
 
 
 def torch_epoch(graph, initial, step, as_authors):

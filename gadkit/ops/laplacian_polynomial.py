@@ -23,6 +23,7 @@ _POWERS = torch.tensor(
         for j in range(MAX_ORDER + 1)
     ],
     dtype=torch.float64,
+    device="cpu",
 )
 # By the number of coefficients.
 _TO_CHEBYSHEV = [_POWERS[:size, :size].contiguous() for size in range(MAX_ORDER + 2)]

@@ -17,7 +17,6 @@ from gadkit.graph.arrays import ArrayLike, as_numbers, require_length
 from gadkit.hooks import Count, State
 from gadkit.hooks.settings import checked
 from gadkit.ops.memory import release_spare_memory
-from gadkit.scaling import ReceptiveField
 from gadkit.torch_state import default_modes
 from gadkit.training import metrics, weights
 from gadkit.training.catalogue import save_detector

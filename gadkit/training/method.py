@@ -10,7 +10,7 @@ from gadkit import ranks
 from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.hooks import registry
-from gadkit.ops import ReceptiveField
+from gadkit.scaling import ReceptiveField
 from gadkit.training.configured import Configured
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import FORMAT_VERSION
