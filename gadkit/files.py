@@ -19,8 +19,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise IsADirectoryError(f"Cannot write {path}: it exists and is not a regular file.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    clear_drafts(target.parent)
-    with _draft_folder(target) as folder:
+    with draft_folder(target) as folder:
         draft = folder / target.name
         yield draft
         with draft.open("r+b") as written:
@@ -43,7 +42,9 @@ def clear_drafts(folder: Path) -> int:
 
 
 @contextmanager
-def _draft_folder(target: Path) -> Iterator[Path]:
+def draft_folder(target: Path) -> Iterator[Path]:
+    """Yield a hidden folder beside `target`. It is deleted after the block or, after a kill, by the next call."""
+    clear_drafts(target.parent)
     while True:
         folder = Path(tempfile.mkdtemp(_DRAFT_SUFFIX, f".{target.name[:40]}.", target.parent))
         # Until it is locked, another process may take it for a leftover and delete it.

@@ -17,10 +17,10 @@ _RECEIPT = ".gadkit-demo"
 
 
 def demo(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The folder for the tables and results.", file_okay=False)] = _OUT,
 ) -> None:
     """Write made-up account and transaction tables, and find the fraud rings in them. Needs no network."""
-    from gadkit.cli import app
     from gadkit.cli.demo_tables import demo_tables, write_table
     from gadkit.cli.results import FILES
 
@@ -32,7 +32,7 @@ def demo(
             write_table(out / name, columns)
         fit = ["fit", *tables, *roles, "--out", str(out)]
         typer.echo(f"Wrote made-up tables to {out}, and now running:\n  gadkit {shlex.join(fit)}\n")
-        app(fit, prog_name="gadkit", standalone_mode=False)
+        context.find_root().command.main(fit, prog_name="gadkit", standalone_mode=False)
     model = str(out / "model.gadkit")
     typer.echo(f"\nOpen {out / 'report.html'} in a browser. Then try:")
     for command in (

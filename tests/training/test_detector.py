@@ -225,7 +225,8 @@ def test_a_new_preset_decides_all_that_was_not_chosen_by_hand(name, tmp_path):
     [
         (lambda: quick().fit(GRAPH.to_pyg()), "Graph.from_pyg"),
         (lambda: quick().fit(GRAPH, GRAPH.y), "Labels are part of the graph"),
-        (lambda: GridSearchCV(quick(), {"hidden": [4, 8]}, cv=2).fit(GRAPH.x), "ParameterGrid"),
+        (lambda: GridSearchCV(quick(), {"hidden": [4, 8]}, cv=2).fit(GRAPH), "ParameterGrid"),
+        (lambda: GridSearchCV(quick(), {"hidden": [4, 8]}, cv=2).fit(GRAPH.x), "ParameterGrid|from_pyg"),
         (lambda: gadkit.detector("auto").outputs(GRAPH), "bwgnn"),
     ],
 )
