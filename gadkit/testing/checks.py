@@ -244,6 +244,7 @@ CHECKS: dict[str, Callable[[Maker], None]] = {
         awkward_features,
         edge_spelling,
         memory_growth,
+        time_growth,
         score_direction,
         registered_parameters,
         callers_state,

@@ -209,7 +209,7 @@ FAULTS = [
 
 
 def test_every_check_has_a_fault():
-    assert {check for check, _, _ in FAULTS} == set(CHECKS) | {"time_growth"}
+    assert {check for check, _, _ in FAULTS} == set(CHECKS)
 
 
 def test_a_sound_detector_passes(scratch_registry):
@@ -221,7 +221,7 @@ def test_a_sound_detector_passes(scratch_registry):
 def test_a_fault_is_caught(scratch_registry, check, faulty, cause):
     gadkit.register("faulty", faulty)
     with pytest.raises(Exception, match=cause):
-        getattr(gadkit.testing.checks, check)(maker_for("faulty"))
+        CHECKS[check](maker_for("faulty"))
 
 
 def test_check_plugin_lists_the_failures(scratch_registry):

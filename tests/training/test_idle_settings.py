@@ -64,7 +64,7 @@ def another(field):
         return not field.default
     if isinstance(field.default, float):
         return field.default / 2 or 0.3
-    return {"layers": field.default and field.default + 1, "heads": 2, "hops": 1, "order": 3}.get(field.name, 4)
+    return 4 if field.name == "hidden" else 1 if field.default == 2 else 2
 
 
 @pytest.mark.parametrize("name", RECIPES)
