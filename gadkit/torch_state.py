@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +24,8 @@ class _Flag(NamedTuple):
 
 def _precision_flags() -> Iterator[_Flag]:
     """Torch has these since 2.9. One that is unset reports its parent's value, so parents come first."""
-    for path in ("", "cudnn", "cuda.matmul", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"):
-        owner = reduce(lambda parent, name: getattr(parent, name, None), filter(None, path.split(".")), backends)
+    owners = [backends, backends.cudnn, backends.cuda.matmul]
+    for owner in owners + [getattr(backends.mkldnn, name, None) for name in ("matmul", "conv", "rnn")]:
         if hasattr(owner, "fp32_precision"):
             yield _attribute(owner, "fp32_precision", "none")
 

@@ -10,8 +10,8 @@ _HEADER = re.compile(
     r"(tree\nversion=v\d+\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\nmax_feature_idx=(\d+)\n"
     r"objective=binary sigmoid:1\nfeature_names=[\w ]+\nfeature_infos=[-+.:\[\]\w ]+\n)(?:tree_sizes=[\d ]*\n)?\n"
 )
-_PER_SPLIT = ("split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child")
-_PER_SPLIT += ("internal_value", "internal_weight", "internal_count")
+_PER_SPLIT = ["split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child"]
+_PER_SPLIT += ["internal_value", "internal_weight", "internal_count"]
 _PER_LEAF = ("leaf_value", "leaf_weight", "leaf_count")
 
 
