@@ -97,7 +97,7 @@ class Undeclared(gadkit.parts.NeighbourMean):
 def test_a_parts_error_in_layer_wise_inference_surfaces(monkeypatch, request):
     model = gadkit.detector("gcn", batches=SMALL | {"scoring_fanout": 8}, epochs=1).fit(varied())
     request.getfixturevalue("small_fields")
-    monkeypatch.setattr(layerwise, "_store", lambda *_: [][0])
+    monkeypatch.setattr(layerwise, "_store", lambda *_: [].pop())
     with pytest.raises(IndexError):
         model.score(varied())
 
