@@ -97,6 +97,9 @@ class State:
             self._memo[key] = compute()
         return self._memo[key]
 
+    def running(self, part: Any) -> None:
+        """Tells a state that watches its readers which part runs now."""
+
     def whole(self) -> "State":
         """With the rows of all ranks."""
         return self if self.widen is None else self.widen(self)

@@ -191,9 +191,11 @@ class Network(nn.Module):
                     part.start(state.whole())
             few = len(state.targets) < state.num_nodes
             state.needed = state.targets if few and at in self._for_targets_only else None
+            state.running(part)
             part.run(state)
             if isinstance(part, Loss) and self.training:
                 losses.append(self.recipe.weights.get(slot, 1.0) * part(state.whole()))
+            state.running(None)
         return losses
 
     def _only_targets_read_after(self, at: int) -> bool:

@@ -41,7 +41,9 @@ class TopP(SimilarNeighbours):
             for (name, relation), fraction in zip(candidates.items(), fractions, strict=True)
         }
         if self.training:
-            centres = torch.zeros_like(state.labels).index_fill_(0, state.targets, 1) * (state.labels == 1)
+            centres = state.targets.new_zeros(state.num_nodes).index_put_(
+                (state.targets,), (state.target_labels == 1).long()
+            )
             self.controller.observe(*torch.stack([_distances(edges, values, centres) for edges in kept.values()], 1))
         return kept
 

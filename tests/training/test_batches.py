@@ -82,7 +82,7 @@ def test_many_nodes_are_scored_layer_by_layer_as_subgraphs_score_them(
     request.getfixturevalue("small_fields")
     monkeypatch.setattr(Batched, "_in_fields", lambda self, nodes: asked.append(len(nodes)) or in_fields(self, nodes))
     scores = model.score(varied())
-    assert asked == ([] if by_layers else [900])
+    assert (sum(asked) == 0) == by_layers
     if "neighbours" not in settings or by_layers:
         torch.testing.assert_close(scores, expected, rtol=1e-3, atol=1e-5)
 

@@ -56,6 +56,20 @@ def test_recipes_that_a_subgraph_would_change_keep_the_whole_graph(settings):
     assert passes.network.step_hops(passes.prepared) == float("inf")
 
 
+@pytest.mark.parametrize("reads_all", [False, True])
+def test_a_loss_that_counts_the_training_set_keeps_seeing_all_of_it(scratch_registry, reads_all):
+    sizes = set()
+
+    class Counting(gadkit.parts.CrossEntropy):
+        def forward(self, state):
+            sizes.add(len(state.train_nodes) if reads_all else state.num_nodes)
+            return super().forward(state)
+
+    gadkit.register("counting", Counting)
+    gadkit.detector("care-gnn", loss="counting", epochs=1, batch_size=16).fit(fraud_rings(2000, 0.1))
+    assert sizes == {800} if reads_all else min(sizes) < 1000
+
+
 def gained_by(monkeypatch, passes, targets):
     """Per anomalous target, the nodes of the whole graph that it reads in the first relation."""
     seen, choose, subgraph = {}, Choose.choose, type(passes).state_of

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch import Tensor
 from gadkit.graph import Graph
 from gadkit.graph.feature_store import FeatureStore
 from gadkit.graph.transfer import on_host, upload
-from gadkit.hooks import State
+from gadkit.hooks import Part, Planning, State
 from gadkit.hooks.state import is_node_value
 from gadkit.scaling import ReceptiveField
 from gadkit.training.passes.subgraphs import SubgraphSteps
@@ -22,6 +23,8 @@ _SUBGRAPH_SHARE = 0.4
 class Whole(SubgraphSteps):
     """Each step runs on the whole graph or, if that would make the epoch quadratic, on all that its targets read."""
 
+    _has_stepped = False
+
     def prepare(self, training: bool) -> None:
         self.prepared = self.network.prepare(self.graph.to(self.device), self.schema, self.seed, training)
 
@@ -31,7 +34,9 @@ class Whole(SubgraphSteps):
             if number and self._suits_subgraph(targets):
                 yield self.step_loss(on_host(targets), epoch, number)
             else:
-                yield self.network.objective(self.prepared, upload(targets, self.device))
+                state = self.prepared if self._has_stepped else _Watched(**vars(self.prepared))
+                self._has_stepped = True
+                yield self.network.objective(state, upload(targets, self.device))
 
     def scores(self, nodes: Tensor) -> Tensor:
         return self.network.scores(self.prepared, nodes.to(self.device)).to(nodes.device)
@@ -67,7 +72,7 @@ class Whole(SubgraphSteps):
 
     @cached_property
     def _hops(self) -> float:
-        return self.network.step_hops(self.prepared)
+        return math.inf if self.prepared.memo(_Watched, set) else self.network.step_hops(self.prepared)
 
     @cached_property
     def _branching(self) -> float:
@@ -77,3 +82,25 @@ class Whole(SubgraphSteps):
         if math.isinf(self._hops):
             return False
         return len(targets) * self._branching**self._hops <= _SUBGRAPH_SHARE * self.graph.num_nodes
+
+
+class _Watched(State):
+    """Lists, in its memo, the parts that look at the training set as a whole. A subgraph would show them a piece."""
+
+    part: Part | None = None
+
+    def running(self, part: Part | None) -> None:
+        self.part = None if isinstance(part, Planning) else part
+
+    @property
+    def num_nodes(self) -> int:
+        return len(vars(self)["labels"])
+
+    @property
+    def target_labels(self) -> Tensor:
+        return vars(self)["labels"][self.targets]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("labels", "train_nodes", "memo") and self.part is not None and name not in self.part.reads:
+            State.memo(self, _Watched, set).add(self.part)
+        return super().__getattribute__(name)
