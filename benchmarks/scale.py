@@ -52,9 +52,9 @@ for name in arguments.detectors:
         scores = model.score(graph)
     if arguments.analyse:
         with stage(f"{name}: score 10 nodes"):
-            model.score(graph, nodes=torch.randint(arguments.nodes, (10,)))
+            model.score(graph, rows=torch.randint(arguments.nodes, (10,)))
         with stage(f"{name}: explain"):
-            model.explain(graph, int(scores.argmax()))
+            model.explain(graph, row=int(scores.argmax()))
         with TemporaryDirectory() as folder, stage(f"{name}: report"):
             write_report(Path(folder, "report.html"), model, graph, scores, model.split_)
 if arguments.analyse:

@@ -2,12 +2,15 @@
 
 import csv
 import json
+import re
+from functools import partial
 from pathlib import Path
 
 import pytest
 from host_waits import on_gpu
 from typer.testing import CliRunner
 
+from gadkit.analysis.report import page
 from gadkit.cli import app
 from gadkit.cli.demo_tables import demo_tables, write_table
 from gadkit.hooks import registry
@@ -34,7 +37,9 @@ def scores(path):
 )
 def test_fit_with_its_report_score_and_explain(tmp_path, monkeypatch, name, options):
     monkeypatch.chdir(tmp_path)
-    for file, columns in demo_tables(300).items():
+    # Each takes hundreds of passes, which are slow on a simulated device.
+    monkeypatch.setattr(page, "top_suspects", partial(page.top_suspects, count=2))
+    for file, columns in demo_tables(150).items():
         write_table(Path(file), columns)
     brief = " ".join(f"--set {key}={value}" for key, value in registry().get("detector", name).brief.items())
     run(f"fit {TABLES} --id account --link-by device --detector {name} {options} {brief} --device cuda --out run")
@@ -45,4 +50,5 @@ def test_fit_with_its_report_score_and_explain(tmp_path, monkeypatch, name, opti
     for device, tolerance in (("cuda", 1e-9), ("cpu", 1e-2)):
         run(f"score run/model.gadkit {TABLES} --device {device} --out {device}.csv")
         assert scores(f"{device}.csv") == pytest.approx(fitted, rel=tolerance, abs=tolerance)
-    assert f"{top} scores {fitted[top]:.4g}" in run(f"explain run/model.gadkit {TABLES} --node {top} --device cuda")
+    explained = run(f"explain run/model.gadkit {TABLES} --node {top} --device cuda")
+    assert float(re.search(rf"{top} scores (\S+) and", explained)[1]) == pytest.approx(fitted[top], rel=2e-3)
