@@ -35,6 +35,10 @@ class CAREGNN(RecipeDetector):
 
     presets: ClassVar[Presets] = {"paper": _PAPER, "paper-amazon": _PAPER | {"batch_size": 256}}
 
+    def idle_settings(self) -> dict[str, str]:
+        moves = self.settings.step or "neighbours" in self.choices
+        return super().idle_settings() | ({} if moves else {"stopping": "step is 0, so the fractions never move"})
+
     def recipe(self, schema: Schema) -> Recipe:
         settings = self.settings
         choice = {name: getattr(settings, name) for name in ("fraction", "step", "stopping", "distance")}

@@ -45,6 +45,10 @@ class H2FDetector(RecipeDetector):
         "paper-amazon": _PAPER | {"edge_weight": 0.4, "prototype_weight": 1.4, "patience": 200},
     }
 
+    def idle_settings(self) -> dict[str, str]:
+        deep = self.settings.layers > 1 or self.settings.encoder_layers
+        return super().idle_settings() | ({} if deep else {"hidden": "one layer without an encoder has only logits"})
+
     def recipe(self, schema: Schema) -> Recipe:
         settings = self.settings
         slots = {

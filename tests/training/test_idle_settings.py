@@ -26,6 +26,8 @@ IDLE = [
     ("ghrn", {"order": 3, "filter": "mean"}, "order.*replaced"),
     ("ghrn", {"signal": "features", "prune_share": 0}, "signal.*is 0"),
     ("care-gnn", {"batch_size": 7, "sampler": "all"}, "batch_size.*replaced"),
+    ("care-gnn", {"stopping": False, "step": 0}, "stopping.*step is 0"),
+    ("h2-fdetector", {"hidden": 4, "layers": 1, "encoder_layers": 0}, "hidden.*one layer"),
     ("pc-gnn", {"oversampling": 2, "neighbours": "top-p"}, "oversampling.*replaced"),
     ("gaga", {"probability": "sigmoid", "loss": "focal"}, "probability.*replaced"),
     ("gccad", {"link_loss": "cross-entropy", "link_weight": 0}, "link_loss.*weight of 0"),
