@@ -7,7 +7,7 @@ from gadkit.training.checkpoint import checkpoints
 from gadkit.training.configured import Presets
 from gadkit.training.loop import TrainingSettings
 from gadkit.training.method import Method
-from gadkit.training.metrics import Validation
+from gadkit.training.metrics import Metric, Validation
 from gadkit.training.model_file import tensors_under
 from gadkit.training.nodes import exact_fields
 from gadkit.training.recipe import Recipe, Use
@@ -17,6 +17,7 @@ from gadkit.training.schema import Schema
 __all__ = [
     "Detector",
     "Method",
+    "Metric",
     "Presets",
     "Recipe",
     "RecipeDetector",
