@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gadkit.cli import bench, compare, demo, explain, fit, info, plugins, prepare, score, spectrum
+from gadkit.cli import bench, compare, demo, explain, features, fit, info, plugins, prepare, score, spectrum
 from gadkit.cli.together import require_alone
 from gadkit.errors import GadkitError
 
@@ -20,6 +20,7 @@ for command in (
     fit.fit,
     score.score,
     explain.explain,
+    features.features,
     prepare.prepare,
     compare.compare,
     spectrum.spectrum,

@@ -10,6 +10,7 @@ from gadkit.features.own_values import OwnValues
 from gadkit.features.pipeline import FeatureRows, Pipeline
 from gadkit.features.signals import Signals, scaler
 from gadkit.features.statistics import BetaBands, NeighbourStatistics, Statistics
+from gadkit.features.table import FeatureTable
 from gadkit.hooks import hookimpl
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "EdgeSummaries",
     "Family",
     "FeatureRows",
+    "FeatureTable",
     "NeighbourLabels",
     "NeighbourStatistics",
     "OwnValues",

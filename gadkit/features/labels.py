@@ -86,9 +86,9 @@ class Walks:
 
     @classmethod
     def of(cls, state: State) -> "Walks":
-        """Over the state's one relation, from its targets."""
-        (relation,), (whole,) = state.relations.values(), state.base_relations.values()
-        return state.memo(cls, lambda: cls(relation, whole.degree, state.labels, state.targets))
+        """Over the state's one relation, from its targets. For a side, `degree` is that of the whole relation."""
+        (relation,) = state.relations.values()
+        return state.memo(cls, lambda: cls(relation, state["degree"], state.labels, state.targets))
 
     @cached_property
     def one_step(self) -> Tensor:

@@ -15,7 +15,7 @@ from gadkit.features.family import Family
 from gadkit.features.labels import Walks
 from gadkit.features.own_values import OwnValues
 from gadkit.features.signals import Signals, scaler
-from gadkit.graph import FeatureStore, Graph
+from gadkit.graph import FeatureStore, Graph, Relation
 from gadkit.graph.mapped import release
 from gadkit.hooks import State
 
@@ -148,9 +148,10 @@ class Pipeline:
     ) -> np.ndarray:
         """Fills the table of derived columns, and returns the coverage."""
         first, labels = self.label_free_width - len(self.own_columns), graph.labels
-        unknown = torch.full_like(labels, -1)
+        # One state for all views, so that they share its memo.
+        shared = self._state(graph, signals, [], torch.full_like(labels, -1), nodes)
         for view in [-1, *range(len(self.own.views))]:
-            self._write(table, self.derived[:first], view, self._state(graph, signals, [view], unknown, nodes))
+            self._write(table, self.derived[:first], view, replace(shared, relations=self._relations(graph, [view])))
             if view >= 0:
                 step(str(self.own.views[view]))
         table, columns, coverage = table[:, first:], self.derived[first:], torch.zeros(len(nodes))
@@ -164,6 +165,7 @@ class Pipeline:
             for view in sorted({column.view for column in columns}):
                 state = self._state(graph, signals, [view], visible, some)
                 state["graph.count_scale"] = count_scale
+                state["degree"] = None if view < 0 else graph.relations[self.own.views[view].relation].degree
                 self._write(part, columns, view, state)
                 if view >= 0 and self.own.views[view].side == "both":
                     labelled += Walks.of(state).labelled
@@ -196,13 +198,13 @@ class Pipeline:
                     release()
 
     def _state(self, graph: Graph, signals: Tensor, views: list[int], labels: Tensor, nodes: Tensor | None) -> State:
-        chosen = [self.own.views[view] for view in views if view >= 0]
-        relations = {str(view): view.of(graph) for view in chosen}
-        whole = {str(view): graph.relations[view.relation] for view in chosen}
         known = (labels >= 0).nonzero()[:, 0] if nodes is None else nodes[:0]
         targets = torch.arange(len(labels), device=labels.device) if nodes is None else nodes
-        values = {"x": signals, "h": signals}
-        return State(values, relations, whole, labels, known, targets, (0,) * signals.shape[1], self.seed)
+        values, counts = {"x": signals, "h": signals}, (0,) * signals.shape[1]
+        return State(values, self._relations(graph, views), graph.relations, labels, known, targets, counts, self.seed)
+
+    def _relations(self, graph: Graph, views: list[int]) -> dict[str, Relation]:
+        return {str(self.own.views[view]): self.own.views[view].of(graph) for view in views if view >= 0}
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description = {name: getattr(self, name) for name in ("own_columns", "choices", "derived", "folds", "seed")}

@@ -2,8 +2,14 @@
 
 from gadkit import hookimpl
 from gadkit_auto.detector import Auto
+from gadkit_auto.risk import NeighbourRisk
 
-__all__ = ["Auto"]
+__all__ = ["Auto", "NeighbourRisk"]
+
+
+@hookimpl
+def gadkit_filters() -> dict[str, type]:
+    return {"neighbour-risk": NeighbourRisk}
 
 
 @hookimpl

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from gadkit_auto.rows import Rows
 
 # A Dirichlet prior. With few labels the weights stay near equal; with many, a poor model loses its weight.
-_PRIOR_STRENGTH = 0.5
+_PRIOR_STRENGTH = 1.0
 _LEAST_WEIGHT = 0.04
 
 

@@ -4,21 +4,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import torch
 from torch import Tensor
 
-from gadkit import Graph, InputError, ops
+from gadkit import Graph, InputError
 from gadkit.explain import DerivedColumns
-from gadkit.features import Choice
+from gadkit.features import Choice, FeatureTable
 from gadkit.hooks import Count
-from gadkit.training import Detector, Validation, exact_fields
+from gadkit.scaling import ReceptiveField
+from gadkit.training import Detector, Validation, default_modes, exact_fields
 from gadkit_auto import format_1
-from gadkit_auto.effort import affords_network, workload_for
+from gadkit_auto.effort import NETWORK, Workload
 from gadkit_auto.ensemble import Ensemble
 from gadkit_auto.learning import learn_ensemble, relearn_ensemble
 from gadkit_auto.outliers import Outliers
 from gadkit_auto.selection import DEFAULT_FAMILIES
 
-_NETWORK = {"hidden": 32, "epochs": 150, "patience": 25}
 # Scoring fewer nodes is over before a bar could be read.
 _PROGRESS_FROM_NODES = 100_000
 
@@ -33,7 +34,7 @@ class Auto(Detector):
         rounds: Count | None = None
         # Whether the labels of other nodes may become features.
         neighbour_labels: bool = True
-        # Whether BWGNN is tried as a member, on graphs where it is cheap.
+        # Whether `residual-gnn` is tried as a member, on graphs where the effort affords it.
         neural: bool = True
         # The feature families, each a name or a mapping of `name` and settings. None gives the default ones.
         features: Any = None
@@ -45,12 +46,21 @@ class Auto(Detector):
 
     def configure(self, settings: dict[str, Any]) -> None:
         super().configure(settings)
-        own = self.settings
-        given = [*_listed(DEFAULT_FAMILIES if own.features is None else own.features), *_listed(own.extra_features)]
-        self._choices: list[Choice] = []
-        for choice in map(Choice.of, given):
-            if choice not in self._choices and (own.neighbour_labels or "labels" not in choice.factory.reads):
-                self._choices.append(choice)
+        self._choices(with_risk=False)
+
+    def _choices(self, with_risk: bool) -> list[Choice]:
+        own, choices = self.settings, list[Choice]()
+        defaults = [name for name in DEFAULT_FAMILIES if with_risk or name != "neighbour-risk"]
+        for given in (*_listed(defaults if own.features is None else own.features), *_listed(own.extra_features)):
+            choice = Choice.of(given)
+            if choice not in choices and (own.neighbour_labels or "labels" not in choice.factory.reads):
+                choices.append(choice)
+        return choices
+
+    @property
+    def draws_in_scoring(self) -> bool:
+        # A family of the user's might.
+        return self.settings.features is not None or bool(self.settings.extra_features)
 
     @property
     def supervised(self) -> None:
@@ -64,12 +74,33 @@ class Auto(Detector):
     def hops(self) -> float:
         return self.model_.hops
 
-    def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ops.ReceptiveField] | None:
+    def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ReceptiveField] | None:
         return exact_fields(graph, nodes, self.hops)
 
     def importances(self) -> dict[str, float]:
         """The features that the trees use, by name, with their shares of the gain, from the largest down."""
         return self._ensemble.importances()
+
+    @default_modes()
+    @torch.no_grad()
+    def features(self, graph: Graph, *, use_all_labels: bool = False) -> FeatureTable:
+        """The named columns that the trees read, for a model of your own.
+
+        A labelled node's label features are out-of-fold, and leave out the labels of this model's validation and test
+        nodes, so the table is safe to train and test on. Other nodes read the labels that `score` gives them.
+
+        Args:
+            graph: any that the model can score.
+            use_all_labels: whether every node may read the validation and test labels too.
+
+        Returns:
+            A table with one row per node, and the methods `to_pandas`, `to_polars`, `to_arrow` and `write_parquet`.
+        """
+        pipeline, prepared = self._ensemble.pipeline, self.prepare(graph, use_all_labels)
+        known, others = (((graph.labels >= 0) == labelled).nonzero()[:, 0] for labelled in (True, False))
+        groups = [(others[places], each) for places, each in self.prepared_groups(graph, others, use_all_labels)]
+        placed = ((nodes, each.to(self.device)) for nodes, each in [(known, prepared), *groups] if len(nodes))
+        return FeatureTable.of(pipeline, graph, placed)
 
     def derived_columns(self, graph: Graph, node: Tensor) -> DerivedColumns | None:
         """For explanations: the columns of the families that the user added."""
@@ -89,15 +120,13 @@ class Auto(Detector):
             self.model_ = Outliers.learn(graph, self.schema_)
             return 0
         settings, earlier = self.settings, getattr(self, "model_", None)
-        work = workload_for(graph, settings.effort)
-        work = replace(work, rounds=rounds or settings.rounds or work.rounds)
+        work = Workload.of(graph, settings.effort)
+        roles = tuple(role for role in work.roles if settings.neural or role is not NETWORK)
+        work = replace(work, roles=roles, rounds=rounds or settings.rounds or work.rounds)
         if rounds is not None and isinstance(earlier, Ensemble):
             self.model_ = relearn_ensemble(self, graph, earlier, work)
         else:
-            network = None
-            if settings.neural and settings.effort != "quick" and affords_network(graph):
-                network = self.member("bwgnn", **_NETWORK | {"epochs": min(_NETWORK["epochs"], work.rounds)})
-            self.model_ = learn_ensemble(self, graph, validation, self._choices, work, network)
+            self.model_ = learn_ensemble(self, graph, validation, self._choices(work.predicts_risk), work)
         return max((member.trees.rounds for member in self.model_.members), default=1)
 
     def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:

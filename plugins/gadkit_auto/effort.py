@@ -1,5 +1,12 @@
-"""How much work a graph is given. Only its size decides."""
+"""How much work a graph is given.
 
+Every graph of one density has about the same allowance. A large one spends it on a lean table and two boosters. A
+smaller one affords a wider table and slower learning, and then further members, the last of them only while validation
+shows a gain. Work is counted, never timed, so a seed gives the same model on any machine. Its unit is about a second
+of one core, and includes scoring every node once.
+"""
+
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -7,16 +14,35 @@ from gadkit import Graph
 
 # No table of features holds more numbers than this, which is 1 GB.
 MOST_CELLS = 250_000_000
-_THOROUGH_UP_TO_NODES = 60_000
-_NEURAL_UP_TO_WORK = 4_000_000
+# Between these sizes the settings move smoothly from the richest to the leanest.
+_RICH_UP_TO, _LEAN_FROM = 15_000, 200_000
+# The allowance of the leanest settings is this much for trees, and the features of `_LEAN_FROM` nodes.
+_FOR_TREES = 4.0
+# This share of it is spent whatever validation shows, so that chance cannot make similar graphs differ much in time.
+_CERTAIN = 0.75
+_FEWEST_EPOCHS, _MOST_EPOCHS = 60, 300
 
 
 class Role(NamedTuple):
-    """One booster of the ensemble. `best` stands for the columns that the boosters before it gained most from."""
+    """One member of the ensemble. `best` stands for the columns that the boosters before it gained most from."""
 
     style: str
-    columns: Literal["all", "own", "best"]
+    columns: Literal["all", "own", "best"] = "all"
     reads_labels: bool = False
+    optional: bool = True
+
+
+NETWORK = Role("network")
+_LATER = (Role("random", "own"), Role("deep", "best", True), NETWORK, Role("random", "best", True))
+_LAST = (Role("shallow", "best"), Role("deep", "best"), Role("random", "best"))
+_RICH = (
+    Role("shallow", optional=False),
+    Role("random"),
+    Role("shallow", "best", True, optional=False),
+    *_LATER,
+    *_LAST,
+)
+_LEAN = (Role("medium", optional=False), Role("medium", "all", True, optional=False), *_LATER, *_LAST)
 
 
 @dataclass(frozen=True)
@@ -25,26 +51,57 @@ class Workload:
     # The neighbourhood features that are tried, and how many of them a short trial run keeps.
     candidates: int
     kept: int | None
+    predicts_risk: bool
     rows: int
     folds: int
     learning_rate: float
     rounds: int
     patience: int
+    allowance: float
+
+    @classmethod
+    def of(cls, graph: Graph, effort: str) -> "Workload":
+        by_size = math.log(_LEAN_FROM / graph.num_nodes) / math.log(_LEAN_FROM / _RICH_UP_TO)
+        richness = {"quick": 0.0, "thorough": 1.0}.get(effort, min(1.0, max(0.0, by_size)))
+
+        def between(lean: float, rich: float, power: int = 1) -> float:
+            return lean * (rich / lean) ** (richness**power)
+
+        rows = max(30_000, graph.num_nodes // 8)
+        allowance = (_FOR_TREES + feature_work(graph, 48) * _LEAN_FROM / graph.num_nodes) * (1 + richness / 2)
+        return cls(
+            _RICH if richness > 0.5 else _LEAN,
+            candidates=round(between(320, 1200, power=2)),
+            kept=round(between(48, 1200, power=2)) if richness < 1 else None,
+            predicts_risk=richness > 0.75,
+            rows=round(between(rows, 1_000_000)),
+            folds=round(between(5, 10)),
+            learning_rate=between(0.15, 0.04),
+            rounds=round(between(min(300, rows // 200), 1500)),
+            patience=round(between(10, 50)),
+            allowance={"quick": 0.0, "thorough": math.inf}.get(effort, allowance),
+        )
+
+    def affords(self, spent: float, more: float, gaining: bool) -> bool:
+        return spent + more <= self.allowance and (gaining or spent < _CERTAIN * self.allowance)
+
+    def epochs(self, graph: Graph, spent: float) -> int:
+        """For the network: as many as the allowance has left, or 0 if those are too few to learn."""
+        if math.isinf(self.allowance):
+            return min(_MOST_EPOCHS, self.rounds) if epoch_work(graph) <= 1 else 0
+        epochs = int((self.allowance - spent) / epoch_work(graph))
+        return min(epochs, _MOST_EPOCHS, self.rounds) if epochs >= _FEWEST_EPOCHS else 0
 
 
-def workload_for(graph: Graph, level: str) -> Workload:
-    if level == "thorough" or (level == "auto" and graph.num_nodes <= _THOROUGH_UP_TO_NODES):
-        first = Role("shallow", "all"), Role("random", "all"), Role("random", "own")
-        later = (Role(style, "best", labels) for labels in (False, True) for style in ("shallow", "random", "deep"))
-        roles = (*first, *later)
-        return Workload(roles, 1200, kept=None, rows=1_000_000, folds=10, learning_rate=0.04, rounds=1500, patience=50)
-    roles = (Role("medium", "all"), Role("medium", "all", reads_labels=True))
-    rows = max(30_000, graph.num_nodes // 8)
-    rounds = min(300, rows // 200)
-    return Workload(roles, 320, kept=48, rows=rows, folds=5, learning_rate=0.15, rounds=rounds, patience=10)
+def feature_work(graph: Graph, columns: int) -> float:
+    """Of computing this many neighbourhood features, and the label features, for training and for scoring."""
+    return (8e-6 * graph.num_nodes + 0.45e-6 * _entries(graph)) * (100 + columns) / 150
 
 
-def affords_network(graph: Graph) -> bool:
-    """The work of an epoch is counted in edge visits."""
-    entries = sum(graph.num_nodes if each.shared_key else each.num_entries for each in graph.relations.values())
-    return entries + graph.num_nodes * (20 * len(graph.relations) + graph.num_features / 4) <= _NEURAL_UP_TO_WORK
+def epoch_work(graph: Graph) -> float:
+    return 2e-8 * _entries(graph) + 1e-6 * graph.num_nodes * (2 + len(graph.relations) + graph.num_features / 150)
+
+
+def _entries(graph: Graph) -> int:
+    """A pass over a shared key visits each node twice."""
+    return sum(2 * graph.num_nodes if each.shared_key else each.num_entries for each in graph.relations.values())

@@ -47,7 +47,8 @@ class Ensemble:
     # Each column's median among the normal training rows.
     typical: Tensor | None = None
     network: Method | None = None
-    network_weight: float = 0.0
+    # In each of the two blends.
+    network_weights: tuple[float, ...] = (0.0, 0.0)
 
     @property
     def reads_labels(self) -> bool:
@@ -102,9 +103,10 @@ class Ensemble:
         without, with_labels = (
             [each for each in self.members if each.reads_labels == reads] for reads in (False, True)
         )
-        odds = self.scalings[0](_weighted(without, rows.values) + self.network_weight * by_network)
+        odds = self.scalings[0](_weighted(without, rows.values) + self.network_weights[0] * by_network)
         if with_labels and (trust := self.trust(rows)).any():
-            blended = _weighted(with_labels, rows.values) + (1 - sum(member.weight for member in with_labels)) * odds
+            rest = 1 - sum(member.weight for member in with_labels) - self.network_weights[1]
+            blended = _weighted(with_labels, rows.values) + rest * odds + self.network_weights[1] * by_network
             odds += trust * (self.scalings[1](blended) - odds)
         return odds
 
@@ -122,7 +124,7 @@ class Ensemble:
                 "detector": self.network.name,
                 "settings": self.network.all_settings(),
                 "rounds": self.network.rounds_,
-                "weight": self.network_weight,
+                "weights": self.network_weights,
                 "learned": learned,
             }
             tensors |= {f"network.{name}": tensor for name, tensor in weights.items()}
@@ -142,7 +144,7 @@ class Ensemble:
         network = owner.member(stored["detector"], **stored["settings"])
         network.restore(stored["learned"], tensors_under("network.", tensors))
         network.rounds_ = stored["rounds"]
-        return replace(ensemble, network=network, network_weight=stored["weight"])
+        return replace(ensemble, network=network, network_weights=tuple(stored["weights"]))
 
 
 def _weighted(members: list[Member], table: np.ndarray) -> np.ndarray:

@@ -44,9 +44,11 @@ def upgraded(
     # The network's log-odds were moved by those of the base rate.
     (slope, intercept), second = saved["lines"]
     shift = slope * saved["network"]["weight"] * float(logit(layout["base_rate"])) if saved["network"] else 0
+    network = saved["network"] and saved["network"] | {"weights": (saved["network"]["weight"], 0.0)}
     tensors = tensors | {f"pipeline.scale.{name}": tensor for name, tensor in scale.items()}
     tensors["pipeline.families.2.base_rate"] = torch.tensor(layout["base_rate"], dtype=torch.float64)
-    return saved | {"pipeline": pipeline, "members": members, "scalings": [(slope, intercept + shift), second]}, tensors
+    scalings = [(slope, intercept + shift), second]
+    return saved | {"pipeline": pipeline, "members": members, "scalings": scalings, "network": network}, tensors
 
 
 def _never_missing(saved: dict[str, Any], tensors: dict[str, Tensor]) -> set[int]:

@@ -1,6 +1,7 @@
 """Trains an ensemble. Validation labels choose the members' rounds and their blend, and reach no tree."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -10,28 +11,24 @@ from gadkit.features import Choice, FeatureRows, OwnValues, Pipeline
 from gadkit.progress import progress_bar
 from gadkit.training import Method, Validation
 from gadkit_auto.blending import blend
-from gadkit_auto.effort import MOST_CELLS, Workload
+from gadkit_auto.effort import MOST_CELLS, NETWORK, Role, Workload, epoch_work
 from gadkit_auto.ensemble import Ensemble, Member
 from gadkit_auto.rows import Rows, sample
 from gadkit_auto.selection import best_columns, select
-from gadkit_auto.trees import Examples, Schedule, Trees
+from gadkit_auto.trees import Examples, Schedule, Trees, tree_work
 
 _FEWEST_BEST_COLUMNS, _MOST_BEST_COLUMNS, _ROWS_PER_BEST_COLUMN = 64, 192, 100
 # The learning rate times the rounds, where validation cannot show that more help.
 _TRAVEL = 8
 _TYPICAL_ROWS = 4096
+# Validation shows a gain if the last two boosters brought the blend's loss below this share of what it was.
+_GAIN = 0.999
 
 
 def learn_ensemble(
-    owner: Method,
-    graph: Graph,
-    validation: Validation | None,
-    choices: list[Choice],
-    work: Workload,
-    network: Method | None,
+    owner: Method, graph: Graph, validation: Validation | None, choices: list[Choice], work: Workload
 ) -> Ensemble:
-    """`network` is a candidate, not yet trained."""
-    pipeline, signals = select(graph, owner.schema_, choices, work, owner.seed)
+    pipeline, signals, spent = select(graph, owner.schema_, choices, work, owner.seed)
     limit = _row_limit(pipeline, work)
     train = Rows.labelled(graph.labels, limit)
     checks = None if validation is None else Rows.drawn(validation.nodes, validation.labels, limit // 2)
@@ -46,22 +43,36 @@ def learn_ensemble(
         ensemble = _begun(pipeline, table, train, work.learning_rate)
         held = FeatureRows(table.values[count:], table.coverage[count:])
         examples = Examples(table.values[:count], train), Examples(held.values, checks) if checks else None
-        gains = np.zeros(pipeline.label_free_width)
+        # Validation log-odds: the boosters' in their order, and the network's if there is one.
+        odds: list[np.ndarray] = []
+        by_network: list[np.ndarray] = []
+        gains, losses, rounds = np.zeros(pipeline.label_free_width), [np.inf, np.inf], schedule.rounds
         for role in work.roles:
-            if ensemble.coverage or not role.reads_labels:
-                columns = _columns(role.columns, pipeline, gains, count)
-                columns += range(pipeline.label_free_width, pipeline.width) if role.reads_labels else []
-                trees = Trees.grow(role.style, schedule, columns, pipeline.categorical, *examples)
-                ensemble.members.append(Member(trees, role.style, role.reads_labels))
-                if role.columns == "all" and not role.reads_labels:
-                    gains += trees.gains(len(gains))
-            step(f"{role.style} trees")
-
-    if checks is None:
-        return _equally_weighted(ensemble)
-    if network is not None:
-        network.rounds_ = network.learn(graph, validation, None)
-    return _weighted_on(replace(ensemble, network=network), graph, held, checks)
+            step(role.style if role is NETWORK else f"{role.style} trees")
+            if role is NETWORK:
+                if checks and (epochs := work.epochs(graph, spent)):
+                    network = owner.member("residual-gnn", epochs=epochs, progress=False)
+                    network.rounds_ = network.learn(graph, validation, None)
+                    ensemble = replace(ensemble, network=network)
+                    by_network.append(ensemble.network_odds(graph, checks.nodes))
+                    spent += epoch_work(graph) * min(epochs, network.rounds_ + network.settings.patience)
+                continue
+            columns = _columns(role, pipeline, gains, count)
+            size, gaining = (role.style, count, len(columns), graph.num_nodes), losses[-1] < _GAIN * losses[-3:][0]
+            if role.reads_labels and not ensemble.coverage:
+                continue
+            if role.optional and not work.affords(spent, tree_work(*size, rounds), gaining):
+                continue
+            trees = Trees.grow(role.style, schedule, columns, pipeline.categorical, *examples)
+            ensemble.members.append(Member(trees, role.style, role.reads_labels))
+            rounds = min(schedule.rounds, trees.rounds + schedule.patience)
+            spent += tree_work(*size, rounds)
+            if role.columns == "all" and not role.reads_labels:
+                gains += trees.gains(len(gains))
+            if checks:
+                odds.append(trees.log_odds(held.values))
+                losses.append(blend(odds + by_network, checks).loss)
+    return _equally_weighted(ensemble) if checks is None else _weighted_on(ensemble, odds, by_network, held, checks)
 
 
 def relearn_ensemble(owner: Method, graph: Graph, earlier: Ensemble, work: Workload) -> Ensemble:
@@ -83,9 +94,9 @@ def relearn_ensemble(owner: Method, graph: Graph, earlier: Ensemble, work: Workl
             step(f"{member.style} trees")
     network = None
     if earlier.network is not None:
-        network = owner.member(earlier.network.name, **earlier.network.all_settings())
+        network = owner.member(earlier.network.name, **earlier.network.all_settings(), progress=False)
         network.rounds_ = network.learn(graph, None, earlier.network.rounds_)
-    return replace(ensemble, scalings=earlier.scalings, network=network, network_weight=earlier.network_weight)
+    return replace(ensemble, scalings=earlier.scalings, network=network, network_weights=earlier.network_weights)
 
 
 def _begun(pipeline: Pipeline, table: FeatureRows, train: Rows, learning_rate: float) -> Ensemble:
@@ -102,11 +113,12 @@ def _row_limit(pipeline: Pipeline, work: Workload) -> int:
     return min(work.rows, MOST_CELLS // pipeline.width * 2 // 3)
 
 
-def _columns(choice: str, pipeline: Pipeline, gains: np.ndarray, rows: int) -> list[int]:
-    if choice == "best":
+def _columns(role: Role, pipeline: Pipeline, gains: np.ndarray, rows: int) -> list[int]:
+    columns = list(range(len(pipeline.own_columns) if role.columns == "own" else pipeline.label_free_width))
+    if role.columns == "best":
         count = min(max(rows // _ROWS_PER_BEST_COLUMN, _FEWEST_BEST_COLUMNS), _MOST_BEST_COLUMNS)
-        return best_columns(pipeline, gains, count)
-    return list(range(len(pipeline.own_columns) if choice == "own" else pipeline.label_free_width))
+        columns = best_columns(pipeline, gains, count)
+    return columns + list(range(pipeline.label_free_width, pipeline.width)) * role.reads_labels
 
 
 def _equally_weighted(ensemble: Ensemble) -> Ensemble:
@@ -115,25 +127,22 @@ def _equally_weighted(ensemble: Ensemble) -> Ensemble:
     return _with_weights(ensemble, [shares[member.reads_labels] for member in ensemble.members])
 
 
-def _weighted_on(ensemble: Ensemble, graph: Graph, table: FeatureRows, rows: Rows) -> Ensemble:
+def _weighted_on(
+    ensemble: Ensemble, odds: list[np.ndarray], by_network: list[np.ndarray], table: FeatureRows, rows: Rows
+) -> Ensemble:
     """First the blend that must stand alone on a graph without labels; then that beside members with label features."""
-    without, with_labels = (
-        [member.trees.log_odds(table.values) for member in ensemble.members if member.reads_labels == reads]
-        for reads in (False, True)
-    )
-    first, num_trees = blend(without, rows), len(without)
-    if ensemble.network is not None:
-        candidates = [*without, ensemble.network_odds(graph, rows.nodes)]
-        joint = blend(candidates, rows)
-        if joint.loss < first.loss and joint.weights[-1]:
-            first, without, ensemble = joint, candidates, replace(ensemble, network_weight=float(joint.weights[-1]))
-        else:
-            ensemble = replace(ensemble, network=None)
-    weights, base, second = first.weights[:num_trees].tolist(), first.scaling(first.weights @ without), first
+    reads = np.array([member.reads_labels for member in ensemble.members])
+    weights, without, with_labels = np.zeros(len(reads)), list(compress(odds, ~reads)), list(compress(odds, reads))
+    first, alone = blend(without + by_network, rows), blend(without, rows)
+    if alone.loss <= first.loss or not first.weights[-1]:
+        first, by_network, ensemble = alone, [], replace(ensemble, network=None)
+    weights[~reads], second, shares = first.weights[: len(without)], first, [first.weights[len(without) :].sum(), 0]
     if with_labels:
-        second = blend([base, *with_labels], rows, ensemble.trust(table))
-        weights += second.weights[1:].tolist()
-    return _with_weights(replace(ensemble, scalings=(first.scaling, second.scaling)), weights)
+        base = first.scaling(first.weights @ (without + by_network))
+        second = blend([base, *with_labels, *by_network], rows, ensemble.trust(table))
+        weights[reads], shares[1] = second.weights[1:][: len(with_labels)], second.weights[1 + len(with_labels) :].sum()
+    ensemble = replace(ensemble, scalings=(first.scaling, second.scaling), network_weights=(*map(float, shares),))
+    return _with_weights(ensemble, weights.tolist())
 
 
 def _with_weights(ensemble: Ensemble, weights: list[float]) -> Ensemble:

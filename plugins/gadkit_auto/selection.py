@@ -11,11 +11,11 @@ from gadkit.features import Choice, OwnValues, Pipeline, Signals, Statistics, sc
 from gadkit.graph import FeatureStore
 from gadkit.parts import Scale
 from gadkit.training import Schema
-from gadkit_auto.effort import MOST_CELLS, Workload
+from gadkit_auto.effort import MOST_CELLS, Workload, feature_work
 from gadkit_auto.rows import Rows, sample
-from gadkit_auto.trees import Examples, Schedule, Trees, strongest
+from gadkit_auto.trees import Examples, Schedule, Trees, strongest, tree_work
 
-DEFAULT_FAMILIES = ("degrees", "neighbour-statistics", "beta-bands", "neighbour-labels")
+DEFAULT_FAMILIES = ("degrees", "neighbour-statistics", "beta-bands", "neighbour-labels", "neighbour-risk")
 
 _TRIAL = Schedule(learning_rate=0.15, rounds=40)
 _TRIAL_ROWS = 8_000
@@ -23,8 +23,10 @@ _MOST_OWN_COLUMNS, _FEWEST_SIGNALS, _MOST_SIGNALS = 256, 2, 72
 _KEPT_PER_ADDED_FAMILY = 8
 
 
-def select(graph: Graph, schema: Schema, choices: list[Choice], work: Workload, seed: int) -> tuple[Pipeline, Tensor]:
-    """The fitted pipeline, and the graph's signals."""
+def select(
+    graph: Graph, schema: Schema, choices: list[Choice], work: Workload, seed: int
+) -> tuple[Pipeline, Tensor, float]:
+    """The fitted pipeline, the graph's signals, and the work of the trials and of computing the chosen columns."""
     own, degrees = OwnValues.of(graph, schema), Choice.of("degrees")
     most_rows = _TRIAL_ROWS if FeatureStore(graph.x).is_sparse else min(_TRIAL_ROWS, MOST_CELLS // len(own.names))
     rows, everything = Rows.labelled(graph.labels, most_rows), range(len(own.names))
@@ -51,13 +53,15 @@ def select(graph: Graph, schema: Schema, choices: list[Choice], work: Workload, 
     )
     pipeline = replace(pipeline, derived=pipeline.candidates(graph))
     label_free = pipeline.derived[: pipeline.label_free_width - len(own_columns)]
+    spent = tree_work("random", len(rows.nodes), min(len(offered), work.candidates), 0, _TRIAL.rounds)
     if work.kept is not None and len(label_free) > work.kept:
         table = replace(pipeline, derived=label_free).table(graph, rows.nodes, inputs).values
         gains = _trial(Examples(table, rows), list(range(table.shape[1])), pipeline.categorical)
         gains[: len(own_columns)] = -1
+        spent += tree_work("random", *table.shape, 0, _TRIAL.rounds)
         kept = [label_free[place - len(own_columns)] for place in best_columns(pipeline, gains, work.kept)]
         pipeline = replace(pipeline, derived=kept + pipeline.derived[len(label_free) :])
-    return pipeline, inputs
+    return pipeline, inputs, spent + feature_work(graph, pipeline.label_free_width - len(own_columns))
 
 
 def best_columns(pipeline: Pipeline, gains: np.ndarray, count: int) -> list[int]:

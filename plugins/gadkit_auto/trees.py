@@ -58,7 +58,10 @@ class Trees:
         validation: Examples | None = None,
     ) -> "Trees":
         lightgbm = _lightgbm()
-        parameters = _parameters(style, train.table.shape[0], len(columns)) | {"learning_rate": schedule.learning_rate}
+        parameters = _parameters(style, train.table.shape[0], len(columns)) | {
+            "learning_rate": schedule.learning_rate,
+            "seed": int(torch.randint(2**31 - 1, ())),
+        }
         data = lightgbm.Dataset(
             train.table[:, columns] if sp.issparse(train.table) else train.table.take(columns, 1),
             train.rows.labels,
@@ -83,11 +86,16 @@ class Trees:
             elif done - best_round >= schedule.patience:
                 break
         # Read back from text, which frees the training data and is what a loaded model will hold.
-        return cls(lightgbm.Booster(model_str=booster.model_to_string(best_round)), columns)
+        return cls.from_text(booster.model_to_string(best_round), columns)
 
     @classmethod
     def from_tensor(cls, text: Tensor, columns: list[int]) -> "Trees":
-        return cls(_lightgbm().Booster(model_str=text.numpy().tobytes().decode()), columns)
+        return cls.from_text(text.numpy().tobytes().decode(), columns)
+
+    @classmethod
+    def from_text(cls, text: str, columns: list[int] | None = None) -> "Trees":
+        booster = _lightgbm().Booster(model_str=text)
+        return cls(booster, list(range(booster.num_feature())) if columns is None else columns)
 
     def to_tensor(self) -> Tensor:
         return torch.frombuffer(bytearray(self.booster.model_to_string().encode()), dtype=torch.uint8)
@@ -115,6 +123,14 @@ def strongest(gains: np.ndarray, count: int) -> list[int]:
     return np.argsort(-gains, kind="stable")[:count].tolist()
 
 
+def tree_work(style: str, rows: int, width: int, scored: int, rounds: int) -> float:
+    """Of binning a table, growing these rounds, and scoring with them. The factors were fitted to timings."""
+    own = _parameters(style, rows, width)
+    per_leaf = 4e-6 + 3.3e-9 * width * own["feature_fraction"] * own["max_bin"]
+    per_round = 1.1e-7 * rows + min(own["num_leaves"], rows / 40) * per_leaf + 5e-8 * scored
+    return 3e-7 * min(rows, 20_000) * width + rounds * per_round
+
+
 @cache
 def _lightgbm() -> ModuleType:
     import lightgbm
@@ -138,7 +154,6 @@ def _parameters(style: str, rows: int, width: int) -> dict[str, Any]:
         "min_data_per_group": leaf_rows,
         "max_bin": _STYLES[style].get("max_bin", 255 if width <= _FINE_BINS_UP_TO_COLUMNS else 63),
         "bin_construct_sample_cnt": 20_000,
-        "seed": int(torch.randint(2**31 - 1, ())),
         "deterministic": True,
         # Otherwise LightGBM chooses the layout by timing both.
         "force_col_wise": True,

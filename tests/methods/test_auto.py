@@ -114,7 +114,7 @@ def test_a_network_that_helps_is_kept_saved_and_refitted(tmp_path):
     x = random.normal(size=(900, 30))
     graph = Graph(x, {"links": random.integers(900, size=(2, 900))}, x.sum(1) > 4)
     model = auto(neural=True, rounds=30).fit(graph)
-    assert model.model_.network_weight > 0
+    assert model.model_.network_weights[0] > 0
     model.save(tmp_path / "model.gadkit")
     loaded = gadkit.load_detector(tmp_path / "model.gadkit")
     before = model.score(graph)
