@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from gadkit.tables import Tables
     from gadkit.training import Detector
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq"}
 _STORE_FILE = re.compile(r".+\.bin|gadkit-store\.json")
 
 
@@ -33,9 +32,9 @@ class Data:
         str | None,
         typer.Argument(metavar="[DATA]", help="A graph file, a store or a data set's name, unless tables are given."),
     ] = None
-    nodes: Annotated[str | None, _option("FILE", "A table with one row per node.")] = None
+    nodes: Annotated[list[str] | None, _option("FILE", "A table with one row per node; may repeat.")] = None
     edges: Annotated[list[str] | None, _option("[NAME=]FILE", "A table with one row per edge; may repeat.")] = None
-    labels: Annotated[str | None, _option("FILE", "A table of ids and labels, or a list of anomalies.")] = None
+    labels: Annotated[list[str] | None, _option("FILE", "Ids and labels, or a list of anomalies; may repeat.")] = None
     id: Annotated[str | None, _option("COL", "The nodes' ids.")] = None
     label: Annotated[str | None, _option("COL", "The labels.")] = None
     positive: Annotated[str | None, _option("VALUE", "The label of an anomaly, if not 1, true or yes.")] = None
@@ -50,9 +49,13 @@ class Data:
     ignore: Annotated[list[str] | None, _option("COL", "Leave a column out; may repeat.")] = None
     category: Annotated[list[str] | None, _option("COL", "Read numbers as codes; may repeat.")] = None
     directed: Annotated[bool, typer.Option("--directed", help="Keep the direction of edges.")] = False
-    weight: Annotated[str | None, _option("COL", "The edges' positive weights.")] = None
+    weight: Annotated[str | None, _option("COL", "The edges' weights.")] = None
     time: Annotated[list[str] | None, _option("COL", "Fit on the past and test on the future; may repeat.")] = None
     separator: Annotated[str | None, _option("S", "Between the cells of text files, such as ; or tab.")] = None
+    missing: Annotated[list[str] | None, _option("[COL=]VALUE", "A value that stands for none; may repeat.")] = None
+    date_format: Annotated[
+        list[str] | None, _option("COL=FORMAT", "Such as %d/%m/%y, excel, seconds or number; may repeat.")
+    ] = None
     decimal_comma: Annotated[
         bool | None, typer.Option("--decimal-comma/--no-decimal-comma", help="Whether 1,5 is one and a half.")
     ] = None
@@ -89,7 +92,10 @@ class Data:
 
     def protect(self, outputs: Iterable[Path], *other_inputs: str | Path) -> None:
         """Refuse to write over a file that the command reads."""
-        given = [self.path, self.nodes, self.labels, *(file for _, file in self._named_edges()), *other_inputs]
+        from gadkit.io.tables.paths import files_of, without_sheet
+
+        tables = [*(self.nodes or ()), *(self.labels or ()), *(file for _, file in self._named_edges())]
+        given = [self.path, *(without_sheet(file)[0] for name in tables for file in files_of(name)), *other_inputs]
         inputs = [path for file in given if file and (path := Path(file).expanduser()).exists()]
         # A store's files are inputs too.
         inputs += [
@@ -110,9 +116,11 @@ class Data:
             return read(**{**self._table_options(), "edges": self._named_edges()}, like=model)
 
     def _checked_path(self, path: str) -> str:
+        from gadkit.io.tables.paths import TABLES
+
         for name in self._table_options():
             raise InputError(f"--{name.replace('_', '-')} is for tables, and cannot be combined with DATA ({path}).")
-        if _TABLE_SUFFIXES.intersection(Path(path.lower()).suffixes) and not Path(path).is_dir():
+        if TABLES.intersection(Path(path.lower()).suffixes) and not Path(path).is_dir():
             raise InputError(f"{path} is a table. Give it with --nodes or --edges.")
         return path
 
@@ -121,9 +129,11 @@ class Data:
         return {name: value for name, value in vars(self).items() if name != "path" and value not in (unset[name], [])}
 
     def _named_edges(self) -> list[tuple[str | None, str]]:
+        from gadkit.io.tables.paths import files_of
+
         def named(text: str) -> tuple[str | None, str]:
             name, equals, file = text.partition("=")
-            return (name, file) if equals and not Path(text).exists() else (None, text)
+            return (name, file) if equals and not files_of(text) else (None, text)
 
         return [named(text) for text in self.edges or ()]
 

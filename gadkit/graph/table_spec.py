@@ -26,6 +26,9 @@ class Options:
     category: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
     separator: str | None = None
+    missing: tuple[str, ...] = ()
+    # Columns with their formats.
+    date_format: tuple[tuple[str, str], ...] = ()
     decimal_comma: bool | None = None
     encoding: str | None = None
     as_of: str | None = None
@@ -36,6 +39,10 @@ class ColumnSpec:
     name: str
     # `NUMBER`, `TEXT`, `EMPTY`, or a way to write times.
     kind: str
+    # Of amounts, such as "$" or "%".
+    unit: str = ""
+    # The values of a key that stand for none.
+    missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     # Whether only the commonest categories were kept.
     cut: bool = False

@@ -13,8 +13,8 @@ from gadkit.graph.building import build_relation
 from gadkit.graph.mapped import release, spans
 from gadkit.graph.table_spec import STEPS, TEXT, ColumnSpec, EdgeSpec, TableSpec
 from gadkit.io.tables import Records
+from gadkit.io.tables.database import Database
 from gadkit.io.tables.edges import EdgeRecords
-from gadkit.io.tables.table import Database
 from gadkit.tables.drift import with_statistics
 from gadkit.tables.sorting import sorted_relation
 
@@ -140,6 +140,6 @@ def _add_summaries(parts: _Parts, own: EdgeSpec, edges: EdgeRecords, prefix: str
 def _relation(parts: _Parts, name: str, edges: EdgeRecords, code: int, directed: bool) -> Relation:
     if parts.db.on_disk:
         weighted = edges.weight is not None
-        return sorted_relation(parts.db, name, edges.of_relation(code), parts.num_nodes, weighted, directed)
-    index, weight = next(edges.of_relation(code, edges.index.shape[1]), (edges.index, edges.weight))
+        return sorted_relation(parts.db, name, edges.links(code), parts.num_nodes, weighted, directed)
+    index, weight = next(edges.links(code, edges.index.shape[1]), (edges.index, edges.weight))
     return build_relation(name, Edges(index, weight, directed), parts.num_nodes)

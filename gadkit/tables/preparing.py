@@ -8,7 +8,7 @@ from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.io.datasets import load
 from gadkit.io.store import draft_of_store, open_store, write_store
-from gadkit.io.tables.table import out_of_core
+from gadkit.io.tables.database import out_of_core
 from gadkit.tables.reading import Tables, read_tables
 from gadkit.torch_state import default_modes
 

@@ -1,7 +1,7 @@
 """Tables of nodes, edges and labels as a graph."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -13,14 +13,15 @@ from gadkit.errors import InputError
 from gadkit.features.ages import IN_DAYS
 from gadkit.features.reference_day import clocks, shown, with_days
 from gadkit.graph import Graph, Split
-from gadkit.graph.table_spec import Options, TableSpec
+from gadkit.graph.table_spec import NUMBER, Options, TableSpec
 from gadkit.io import tables as parsing
 from gadkit.io.tables import Records, Sources, Summary, TableWarning
 from gadkit.io.tables.clock import read_times
+from gadkit.io.tables.database import Database, database
 from gadkit.io.tables.edge_names import named_sources
 from gadkit.io.tables.labels import require_training_labels
 from gadkit.io.tables.summary import listed, printable
-from gadkit.io.tables.table import Database, database
+from gadkit.io.tables.times import AS_NUMBERS
 from gadkit.progress import progress_bar
 from gadkit.tables.assembly import assemble
 from gadkit.tables.drift import drift_warnings
@@ -80,16 +81,18 @@ def read_tables(
     category: Names = None,
     time: Names = None,
     separator: str | None = None,
+    missing: Any = None,
+    date_format: Mapping[str, str] | Names = None,
     decimal_comma: bool | None = None,
     encoding: str | None = None,
     as_of: str | date | None = None,
     like: Detector | None = None,
     progress: bool = True,
 ) -> Tables:
-    """Read CSV, TSV or Parquet files, or pandas, polars or Arrow frames.
+    """Read CSV, Parquet, Excel, JSON Lines or Feather files, folders or patterns of them, or data frames.
 
     Args:
-        nodes: one row per node. Its other columns become features.
+        nodes: one row per node. Its other columns become features. Several tables are appended, or joined by id.
         edges: one table, a list of them, or a mapping from relation names to them.
         labels: ids with their labels, or only the ids of anomalies.
         id, label, source, target: the columns in these roles. All but a node table's label are found if unambiguous.
@@ -102,27 +105,36 @@ def read_tables(
         category: node columns whose numbers are codes, such as postcodes.
         time: the columns that tell when a row arose. `Tables.fit` then trains on the past and tests on the future.
         separator, decimal_comma, encoding: how text files write cells, numbers and characters.
+        missing: further values that stand for none, each as VALUE or COL=VALUE.
+        date_format: columns mapped to how their dates are written, such as "%d/%m/%y", "excel" or "seconds".
         as_of: the day from which ages count. By default it is the end of the dated edges.
         like: a model whose training tables these are read like, so that no other option is needed.
+
+    Returns:
+        The graph, with a summary of what was understood.
     """
     texts = {"id": id, "label": label, "positive": positive, "negative": negative, "source": source, "target": target}
     texts |= {"relation": relation, "weight": weight, "encoding": encoding, "separator": _separator(separator)}
     texts |= {"as_of": as_of.isoformat().removesuffix("T00:00:00") if isinstance(as_of, date) else as_of}
-    lists = {"link_by": link_by, "ignore": ignore, "category": category, "time": time}
+    lists = {"link_by": link_by, "ignore": ignore, "category": category, "time": time, "missing": missing}
     flags = {"unlabelled_as_normal": unlabelled_as_normal, "directed": directed}
     given: dict[str, Any] = {name: str(value) for name, value in texts.items() if value is not None}
     given |= {name: _listed(value) for name, value in lists.items() if value is not None}
     given |= {name: True for name, value in flags.items() if value}
     given |= {} if decimal_comma is None else {"decimal_comma": bool(decimal_comma)}
+    given |= {"date_format": _formats(date_format)} if date_format else {}
+    nodes, labels = (
+        list(each) if isinstance(each, list | tuple) else [each] * (each is not None) for each in (nodes, labels)
+    )
     edges, trained = named_sources(edges), None if like is None else _spec_of(like)
-    if nodes is None and not edges:
+    if not (nodes or edges):
         raise InputError("Give a table of nodes (--nodes), of edges (--edges), or both.")
     if directed and not edges and like is None:
         raise InputError("--directed needs --edges.")
     later = trained and parsing.later_spec(trained, given)
     options = later.options if later else Options(**given)
 
-    steps = (nodes is not None) + len(edges) + (labels is not None) + 3
+    steps = len(nodes) + len(edges) + len(labels) + 3
     with progress_bar("Tables", steps, progress) as advance, database() as db:
         sources = parsing.open_sources(db, nodes, edges, labels, options, trained, advance)
         advance("matching ids")
@@ -222,5 +234,16 @@ def _separator(given: str | None) -> str | None:
     return separator
 
 
+def _formats(given: Any) -> tuple[tuple[str, str], ...]:
+    pairs = given.items() if isinstance(given, Mapping) else [each.rpartition("=")[::2] for each in _listed(given)]
+    for name, form in pairs:
+        if not name or not ("%" in form or form in (NUMBER, *AS_NUMBERS)):
+            raise InputError(
+                f"--date-format takes COL=FORMAT, such as opened=%d/%m/%Y; got {form!r}. A format may also be "
+                f"{', '.join(AS_NUMBERS)}, or {NUMBER} for a column that holds no dates."
+            )
+    return tuple((str(name), form) for name, form in pairs)
+
+
 def _listed(names: Any) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))
+    return (str(names),) if isinstance(names, str | int | float) else tuple(dict.fromkeys(map(str, names)))

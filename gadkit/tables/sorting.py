@@ -9,7 +9,7 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.mapped import ROW_BYTES, Scratch, spans
-from gadkit.io.tables.table import Database
+from gadkit.io.tables.database import Database
 
 # Some edges: (2, n) sources and targets, and their weights if they have any.
 Part = tuple[np.ndarray, np.ndarray | None]

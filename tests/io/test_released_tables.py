@@ -47,3 +47,9 @@ def test_columns_keep_their_distances_from_the_end_of_the_edges():
     torch.testing.assert_close(later.x[:120, ages], store.x[:120, ages] + 365)
     with pytest.raises(gadkit.InputError, match="--as-of 2024-05-19"):
         gadkit.Graph.from_tables(nodes[1:], like=gadkit.load_detector(FOLDER / "nodes.gadkit"))
+
+
+def test_tables_read_by_todays_rules_are_not_passed_off_as_its_own():
+    with pytest.raises(gadkit.InputError, match=r"'country'.*like=model"):
+        graph = gadkit.Graph.from_tables(NODES, EDGES, label="fraud", link_by="device")
+        gadkit.load_detector(FOLDER / "edges.gadkit").score(graph)

@@ -22,7 +22,7 @@ from gadkit.features.reference_day import measured
 from gadkit.graph import mapped
 from gadkit.hooks import registry
 from gadkit.io.store import layout, writing
-from gadkit.io.tables.table import database
+from gadkit.io.tables.database import database
 
 pytestmark = [pytest.mark.usefixtures("tiny_windows"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -87,7 +87,7 @@ def test_tables_sorted_on_disk_give_the_graph_that_memory_gives(tmp_path, tables
 
 def test_a_bad_cell_far_down_is_named_by_its_row(tmp_path, tables):
     edges = pd.read_csv(tables["edges"])
-    edges.loc[1400, "amount"] = -1
+    edges.loc[1400, "amount"] = np.inf
     edges.to_csv(tables["edges"], index=False)
     with pytest.raises(InputError, match="column 'amount', row 1402"):
         gadkit.prepare(out=tmp_path / "store", weight="amount", **tables)

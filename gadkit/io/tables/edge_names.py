@@ -1,21 +1,28 @@
 """What each edge table is called, and which of the training tables a later one stands for."""
 
+import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EdgeSpec
+from gadkit.io.tables.combining import appended, column_set
+from gadkit.io.tables.paths import is_path, without_sheet
 from gadkit.io.tables.roles import present
-from gadkit.io.tables.sources import is_path
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Column, Table, folded
+from gadkit.io.tables.table import Table
 
 # A lone table is not called after its file, which has another name next time.
 LONE = "edges"
 _HOW_TO_NAME = "--edges NAME=FILE, or edges={NAME: table} in Python"
+_PERIOD = re.compile(
+    r"\d{2,}([-_.T]?\d+)*|(?<![a-z])((part|chunk|batch|day|week|month|q)[-_ ]?\d+|(jan(uary)?|feb(ruary)?|mar(ch)?"
+    r"|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?)(?![a-z]))",
+    re.IGNORECASE,
+)
 
 # A file or frame, with its name if the caller gave one.
 Named = tuple[str | None, Any]
@@ -29,37 +36,36 @@ def named_sources(edges: Any) -> list[Named]:
 
 
 def edge_tables(given: list[Named], tables: list[Table], known: tuple[EdgeSpec, ...] | None) -> dict[str, Table]:
-    """By name, which is one of those `known` to a model if there is one. Tables that were given one name become one."""
+    """By name, which is one of those `known` to a model if there is one. The parts of one table are appended."""
     if tables and known == ():
         raise InputError(f"The model was trained without edge tables, so it cannot use {tables[0].title}.")
-    groups: dict[str | int, list[int]] = {}
-    for at, (name, _) in enumerate(given):
-        groups.setdefault(name or at, []).append(at)
-    named = {}
+    groups: dict[Hashable, list[int]] = {}
+    for at, key in enumerate(_group_keys(given, tables, {own.name for own in known or ()})):
+        groups.setdefault(key, []).append(at)
+    named: dict[str, Table] = {}
     for at, group in enumerate(groups.values()):
-        (name, source), parts = given[group[0]], [tables[each] for each in group]
-        table = (_appended(parts) if len(parts) > 1 else parts[0]).counted()
+        (name, source), table = given[group[0]], appended([tables[each] for each in group]).counted()
+        stem = _PERIOD.sub("", _stem(source)).strip("-_. ") if len(group) > 1 else _stem(source)
         if known is None:
-            name = name or (LONE if len(groups) == 1 else _stem(source) or f"{LONE} {at + 1}")
+            name = name or (LONE if len(groups) == 1 else stem or f"{LONE} {at + 1}")
         else:
-            name = _matched(name, _stem(source), table, {own.name: own for own in known})
+            name = _matched(name, stem, table, {own.name: own for own in known})
         if named.setdefault(name, table) is not table:
             raise InputError(f"Two edge tables stand for {name!r}. Name each with {_HOW_TO_NAME}.")
     return dict(sorted(named.items()))
 
 
-def _appended(tables: list[Table]) -> Table:
-    first = tables[0]
-    for other in tables:
-        if set(map(folded, other.names)) != set(map(folded, first.names)):
-            raise InputError(f"{other.title} must have the same columns as {first.title}: {listed(first.names)}.")
-    cells = [", ".join(f"{table.text(own.name)} AS {own.sql}" for own in first.columns) for table in tables]
-    rows = " UNION ALL ".join(
-        f"SELECT {table.line} AS line, {own} FROM {table.sql}" for table, own in zip(tables, cells, strict=True)
-    )
-    columns = tuple(Column(own.name, own.sql) for own in first.columns)
-    title = " + ".join(table.title for table in tables)
-    return replace(first, sql=first.db.store(rows), title=title, columns=columns, line="line")
+def _group_keys(given: list[Named], tables: list[Table], known: set[str]) -> list[Hashable]:
+    """Equal for tables of one name, and for files with the same columns whose names differ only in a date or part."""
+    stems = [_stem(source) for _, source in given]
+    keys = [(_PERIOD.sub("#", stem), column_set(table)) for stem, table in zip(stems, tables, strict=True)]
+    # Unless the model has them as tables of their own, or they are numbered like type_1 to type_11.
+    trained = Counter(key for key, stem in set(zip(keys, stems, strict=True)) if stem in known)
+    numbered = {re.sub(r"\d", "#", pattern) for pattern, _ in keys if re.search(r"\d", pattern)}
+    return [
+        name or (key if stem and trained[key] < 2 and key[0] not in numbered else at)
+        for at, ((name, _), stem, key) in enumerate(zip(given, stems, keys, strict=True))
+    ]
 
 
 def _matched(given: str | None, stem: str, table: Table, known: dict[str, EdgeSpec]) -> str:
@@ -82,7 +88,12 @@ def _matched(given: str | None, stem: str, table: Table, known: dict[str, EdgeSp
 
 
 def _stem(source: Any) -> str:
-    return re.sub(r"(\.[a-zA-Z]\w*)+$", "", Path(source).name) if is_path(source) else ""
+    """What a file, sheet, folder or pattern is called. Empty for a frame."""
+    path, sheet = without_sheet(os.fspath(source)) if is_path(source) else (Path(), "")
+    stems = (re.sub(r"(\.[a-zA-Z]\w*)+$", "", part) for part in reversed(path.parts))
+    if is_path(source) and not path.exists():
+        stems = (re.sub(r"[*?].*|\[.*", "", stem).strip("-_. ") for stem in stems)
+    return sheet or next(filter(None, stems), "")
 
 
 def _words(name: str) -> set[str]:

@@ -10,7 +10,7 @@ from gadkit.graph.mapped import ROW_BYTES, runs, spans
 from gadkit.graph.table_spec import NUMBER, ColumnSpec, EdgeSpec, Options, TableSpec
 from gadkit.io.tables.columns import describe, read_values
 from gadkit.io.tables.ids import Ids, mismatch
-from gadkit.io.tables.kinds import GAPS
+from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table, literals
 
@@ -32,6 +32,12 @@ class EdgeRecords:
         for run in spans(self.index.shape[1], ROW_BYTES, least):
             rows = slice(None) if self.relation is None else self.relation[run] == code
             yield self.index[:, run][:, rows], None if self.weight is None else self.weight[run][rows]
+
+    def links(self, code: int, least: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        """`of_relation`, without the rows whose weight is zero, negative or missing."""
+        for index, weight in self.of_relation(code, least):
+            linking = slice(None) if weight is None or (weight > 0).all() else weight > 0
+            yield index[:, linking], None if weight is None else weight[linking]
 
     def keep(self, rows: np.ndarray, renumbered: np.ndarray) -> "EdgeRecords":
         relation, weight = (None if values is None else values[rows] for values in (self.relation, self.weight))
@@ -59,7 +65,7 @@ def read_edges(tables: dict[str, Table], spec: TableSpec, ids: Ids) -> dict[str,
     index = indices() if ids.num_listed else {}
     if tables and (not index or any(some.min() < 0 for nodes in index.values() for (some,) in runs(nodes))):
         for name, table in tables.items():
-            tables[name] = _without_gaps(table, ends[name], index.get(name))
+            tables[name] = _without_gaps(table, ends[name], index.get(name), spec.options)
         ids.extend([(tables[name], end) for name in tables for end in ends[name]])
         index = indices()
     if ids.num_listed and len(ids) > ids.num_listed:
@@ -96,10 +102,13 @@ def _without_new_relations(table: Table, own: EdgeSpec) -> Table:
     return _without(table, own.relation, rows, f"is none of the relations {listed(own.relations)}.")
 
 
-def _without_gaps(table: Table, ends: list[str], index: np.ndarray | None) -> Table:
+def _without_gaps(table: Table, ends: list[str], index: np.ndarray | None, options: Options) -> Table:
     """NULL and the like would become hubs, unless the node table has them as ids."""
-    words = literals(word for word in GAPS if index is not None or word not in _LIKE_NAMES)
-    conditions = [f"coalesce(lower({table.text(end)}) IN ({words}), true)" for end in ends]
+    words = [word for word in GAPS if index is not None or word not in _LIKE_NAMES]
+    missing = (literals([*words, *table.missing_in(end, options.missing)]) for end in ends)
+    conditions = [
+        f"coalesce(lower({table.text(end)}) IN ({own}), true)" for end, own in zip(ends, missing, strict=True)
+    ]
     if not table.anywhere(" OR ".join(conditions)):
         return table
     gaps = np.stack([table.values(condition) for condition in conditions])
@@ -131,8 +140,8 @@ def _require_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids,
             raise table.error(
                 ends[side],
                 int(near[index[side]].argmax()),
-                f"differs from an id of the node table only by case or a final .0, as {missed:,} of this column's "
-                f"{totals[side]:,} ids do. Write the ids alike in both tables.",
+                f"differs from an id of the node table only by case, white space or a final .0, as {missed:,} of this "
+                f"column's {totals[side]:,} ids do. Write the ids alike in both tables.",
             )
     if (failed > totals / 2).all() and named[:, : ids.num_listed].any(0).mean() <= 0.5:
         unmatched = index[0] >= ids.num_listed
@@ -151,8 +160,14 @@ def _records(table: Table, own: EdgeSpec, spec: TableSpec, index: np.ndarray) ->
         table.assign("weight", own.weight)
         is_read = any((column.name, column.kind) == (own.weight, NUMBER) for column in own.columns)
         weight = columns[own.weight] if is_read else read_values(table, ColumnSpec(own.weight, NUMBER), spec)
-        for run in spans(len(weight), ROW_BYTES):
-            table.refuse(own.weight, ~(weight[run] > 0), "is not positive, as a weight must be.", run.start)
+        weightless = sum(int((~(some > 0)).sum()) for (some,) in runs(weight))
+        if weightless and weightless == len(weight):
+            raise table.error(own.weight, 0, "is not positive, and neither is any other weight.")
+        if weightless:
+            table.warn(
+                f"{weightless:,} rows of {table.title} have no positive weight in {own.weight!r}. They link nothing, "
+                "but count in the summaries of edges."
+            )
     return EdgeRecords(index, relation, weight, columns)
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.io.tables.table import Database, Table
+from gadkit.io.tables.database import Database
+from gadkit.io.tables.table import Table
 
 _TOTALS = "('total', 'totals', 'grand total')"
+_TRIMMINGS = r"^[\s\pZ]+|(\.0+)?[\s\pZ]*$"
 
 
 class Ids:
@@ -18,17 +20,11 @@ class Ids:
         if not self.num_listed:
             raise InputError(f"{nodes.title} has no rows.")
         nodes.assign("id", column)
-        require_filled(nodes, column)
+        require_distinct(nodes, column)
         text = nodes.text(column)
         self.sql = db.store(f"SELECT {text} AS key FROM {nodes.sql}")
         if db.rows(f"SELECT lower(key) IN {_TOTALS} FROM {self.sql} WHERE rowid = ?", self.num_listed - 1)[0][0]:
             raise nodes.error(column, self.num_listed - 1, "looks like a row of totals. Delete it, or move it up.")
-        repeats = f"SELECT {text}, min({nodes.line}), max({nodes.line}) FROM {nodes.sql} GROUP BY 1"
-        for value, first, last in db.rows(f"{repeats} HAVING count(*) > 1 ORDER BY 2 LIMIT 1"):
-            raise InputError(
-                f"{nodes.title}, column {column!r}, row {last}: the id {value!r} is repeated from row {first}. "
-                "The node table must have one row per id."
-            )
 
     def __len__(self) -> int:
         return self.db.rows(f"SELECT count(*) FROM {self.sql}")[0][0]
@@ -45,8 +41,8 @@ class Ids:
         )
 
     def near_misses(self) -> np.ndarray:
-        """Marks the ids that only edges name, and that differ from a listed one only by case or a final .0."""
-        plain = f"SELECT rowid AS node, regexp_replace(lower(key), '\\.0+$', '') AS plain FROM {self.sql}"
+        """Marks the ids that only edges name, and that differ from a listed one only by case, white space or .0."""
+        plain = f"SELECT rowid AS node, regexp_replace(lower(key), '{_TRIMMINGS}', '', 'g') AS plain FROM {self.sql}"
         (nodes,) = self.db.arrays(
             f"WITH ids AS ({plain}) SELECT node FROM ids WHERE node >= $1 "
             "AND plain IN (SELECT plain FROM ids WHERE node < $1)",
@@ -72,3 +68,12 @@ def mismatch(
 
 def require_filled(table: Table, column: str) -> None:
     table.refuse(column, table.values(f"{table.text(column)} IS NULL"), "must hold an id.")
+
+
+def require_distinct(table: Table, column: str) -> None:
+    require_filled(table, column)
+    repeats = f"SELECT min(rowid), max(rowid) FROM {table.sql} GROUP BY {table.text(column)} HAVING count(*) > 1"
+    for rows in table.db.rows(f"{repeats} ORDER BY 1 LIMIT 1"):
+        (first, value), (last, _) = (table.cell(column, row) for row in rows)
+        earlier = first.replace(f"column {column!r}, ", "").removeprefix(f"{table.title}, ")
+        raise InputError(f"{last}: the id {value!r} is repeated from {earlier}. The table must have one row per id.")

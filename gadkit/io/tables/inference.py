@@ -8,7 +8,7 @@ import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EMPTY, TEXT, ColumnSpec, EdgeSpec, Options, TableSpec
-from gadkit.io.tables.columns import learn_categories
+from gadkit.io.tables.keys import learn_categories, learn_key
 from gadkit.io.tables.kinds import infer_column
 from gadkit.io.tables.labels import label_column, other_labels
 from gadkit.io.tables.opening import Sources
@@ -35,7 +35,7 @@ def infer(sources: Sources, options: Options) -> TableSpec:
     if nodes is None:
         return TableSpec(options, (), (), edges, normal)
     taken = [sources.id, *options.link_by, *options.time, label if labelled is nodes else None]
-    keys = tuple(ColumnSpec(name, TEXT) for name in options.link_by)
+    keys = tuple(learn_key(nodes.blanked(name, options.missing), name) for name in options.link_by)
     return TableSpec(
         options, _columns(nodes, options, taken, may_hold_label=labelled is not nodes), keys, edges, normal
     )
@@ -43,7 +43,10 @@ def infer(sources: Sources, options: Options) -> TableSpec:
 
 def with_categories(spec: TableSpec, nodes: Table, past: np.ndarray) -> TableSpec:
     """With the categories of the node table's rows in the mask `past`. Columns of unique text are left out."""
-    learned = (learn_categories(nodes, column, past) if column.kind == TEXT else column for column in spec.columns)
+    learned = (
+        learn_categories(nodes.blanked(own.name, spec.options.missing), own, past) if own.kind == TEXT else own
+        for own in spec.columns
+    )
     return replace(spec, columns=tuple(filter(None, learned)))
 
 
@@ -60,6 +63,8 @@ def later_spec(trained: TableSpec, given: dict[str, Any]) -> TableSpec:
     # Most encodings accept any bytes, so a remembered one would garble UTF-8 without an error.
     changes: dict[str, Any] = dict.fromkeys(("encoding", "separator", "as_of"))
     changes |= {name: value for name, value in given.items() if name not in _FIXED}
+    changes["missing"] = tuple(dict.fromkeys(trained.options.missing + given.get("missing", ())))
+    changes["date_format"] = tuple(dict.fromkeys(given.get("date_format", ()) + trained.options.date_format))
     if changes.get("positive", trained.options.positive) != trained.options.positive:
         trained, changes = replace(trained, other_labels=()), {"negative": None} | changes
     return replace(trained, options=replace(trained.options, **changes))

@@ -1,58 +1,52 @@
-"""What a column holds, and its cells as numbers. A kind is stored in model files, so its meaning must not change.
-
-The kinds are `number`, `text`, `empty`, and those of times: `date` (year first), a key of `_DATE_FORMATS`, `seconds` or
-`milliseconds` since 1970, and `steps` of no known length.
-"""
+"""What a column holds: numbers, text, times or nothing. A sample tells; reading the column then checks every cell."""
 
 import re
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.graph.mapped import runs
-from gadkit.graph.table_spec import EMPTY, NUMBER, STEPS, TEXT, ColumnSpec, Options, TableSpec
+from gadkit.graph.table_spec import EMPTY, NUMBER, STEPS, TEXT, ColumnSpec, Options
+from gadkit.io.tables.numbers import CURRENCY_CODES, GAPS, NO, YES, is_currency, number_sql, unit_sql
 from gadkit.io.tables.table import Table, literals
-
-# Gaps among numbers, dates, labels and keys. Among ids and categories they are ordinary text.
-GAPS = ("na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "\\n", "none", "unknown", "missing", "-", "?")
-YES, NO = ("true", "yes"), ("false", "no")
+from gadkit.io.tables.times import AS_NUMBERS, COMPACT, DATE, EXCEL, format_of, order_of
 
 _SAMPLE_ROWS = 5000
-_LARGEST = np.finfo(np.float32).max
-_DAY = 86_400
-_PER_DAY = {"seconds": _DAY, "milliseconds": 1000 * _DAY, STEPS: 1}
-# Days since 1970 that a number must amount to, to pass for a time: 1995 to 2060.
-_PLAUSIBLE_DAYS = 9131, 32872
-_DATE_FORMATS = {
-    "day first": ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"),
-    "month first": ("%m/%d/%Y", "%m-%d-%Y"),
-    "month name": ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y"),
-}
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
-_LIKE_A_DATE = re.compile(
-    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
-    r"|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}"
-    r"|\d\d?[ -]?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[ -]?\d\d(\d\d)?)([ T].*)?"
-)
-_CURRENCY_CODES = (
-    "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|SGD|HKD|BTC|ETH"
-)
-_CURRENCY = f"([A-Z]{{0,2}}[$¢£¥\u20a0-\u20bf]|(?i:{_CURRENCY_CODES}))"
-# Also with a currency, as a length of time, or with decimals and any unit.
-_LIKE_A_NUMBER = re.compile(
-    rf"[-+\u2212(]?{_CURRENCY}?\s?[-\u2212]?(\d{{1,3}}([\s,.\u2019']\d{{2,3}})+|\d+)([.,\uff0e]\d+)?"
-    rf"([eE][-+]?\d+)?\s?([%)-]|{_CURRENCY})?|-?\d+ days?(,? \+?\d+:[\d:.]+)?"
-    r"|-?[\d,.]*\d[.,]\d+ [^\W\d]{1,3}|[A-Z]{3} -?[\d,.]*\d[.,]\d\d"
-)
-_WITH_THOUSANDS_COMMAS = r"[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?"
-_WHOLE_OR_THOUSANDS = r"[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})"
-_BOTH_OPTIONS = "Give --decimal-comma if numbers are written like 1.200,5, or --no-decimal-comma if like 1,200.5."
-_WITH_DECIMAL_COMMA = r"[-+]?(\d{1,3}([\pZ.]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?"
-_NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
-_NAMED_AS_TIME = re.compile(r"time|date|created|opened|_at$|^ts$|^t$|^column\d+$", re.IGNORECASE)
-_NAMED_AS_STEP = re.compile(r"(^|[\W_])(time|timestamp|ts|t|date|step|day|week|month|year)$", re.IGNORECASE)
 # A few digits among codes do not make them numbers.
 _FEW_CODES = 12
+# Days since 1970 that a number must amount to, to pass for a time: 1995 to 2060, or for a birth, 1910 to 2100.
+_RECENT, _LIVING = (9131, 32872), (-21915, 47482)
+_LIKE_A_DATE = re.compile(
+    r"([A-Z][a-z]{2,8}, )?(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    r"|(19|20)\d\d\.\d\d\.\d\d|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}"
+    r"|\d\d?[ -]?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[ -]?\d\d(\d\d)?)([ T,:].*)?"
+)
+# Also with thousands, in brackets, with a currency's code, or as a length of time.
+_LIKE_A_NUMBER = re.compile(
+    rf"[-+−(]?({CURRENCY_CODES})?\s?[-−]?(\d{{1,3}}([\s,.’']\d{{2,3}})+|\d+)([.,．]\d+)?"
+    rf"(e[-+]?\d+)?\s?([)-]|{CURRENCY_CODES})?|-?\d+ days?(,? \+?\d+:[\d:.]+)?|(?-i:[A-Z]{{3}}) -?[\d,.]*\d[.,]\d\d",
+    re.IGNORECASE,
+)
+_NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
+_NAMED_AS_STEP = re.compile(r"(^|[\W_])(time|timestamp|ts|t|date|step|day|week|month|year)$", re.IGNORECASE)
+# These two see a name's words, separated by spaces.
+_NAMED_AS_DATE = re.compile(r"(?<!\bto )\b(date|datetime|dt|dob|birthdate|birthday)$|^date\b|\w(ed) on$")
+_NAMED_AS_TIME = re.compile(
+    r"time|date|created|opened| at$|^t$|^column\d+$|\b(ts|dt|day|seen|login|signup|joined|registered|closed|since"
+    r"|modified|epoch|when|start|end|expiry|expires)\b"
+)
+
+
+class _Cell(NamedTuple):
+    text: str
+    number: float | None
+    # Of an amount that is no bare number.
+    unit: str | None
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def named_as_id(name: str) -> bool:
@@ -64,144 +58,85 @@ def named_as_time(name: str) -> bool:
 
 
 def infer_column(table: Table, name: str, options: Options, as_time: bool = False) -> ColumnSpec:
-    """Judged from a sample; reading the column then checks every cell."""
-    return ColumnSpec(name, _kind(table, name, options.decimal_comma, as_time))
-
-
-def _kind(table: Table, name: str, decimal_comma: bool | None, as_time: bool) -> str:
+    """`as_time` is for a column that is known to hold times."""
+    table, form = table.blanked(name, options.missing), format_of(name, options)
+    if form not in (None, NUMBER):
+        return ColumnSpec(name, form if form in AS_NUMBERS else DATE)
     filled = table.db.rows(f"SELECT count({table.column(name).sql}) FROM {table.sql}")[0][0]
     if not filled:
-        return EMPTY
+        return ColumnSpec(name, EMPTY)
     # A column of mostly "NA" may have no value in the sample.
-    sample = _sample(table, name, decimal_comma, 1 + filled // _SAMPLE_ROWS) or _sample(table, name, decimal_comma, 1)
-    if not sample:
-        return TEXT
-    numbers = np.array([number for _, number in sample if number is not None])
-    strays = [cell for cell, number in sample if number is None]
-    if sum(map(bool, map(_LIKE_A_DATE.fullmatch, strays))) > len(sample) / 2:
-        return _date_kind(table, name)
-    if named_as_id(name) and not as_time:
-        return TEXT
-    if not strays and (as_time or _NAMED_AS_TIME.search(name)):
-        for kind in ("seconds", "milliseconds"):
-            if (
-                _PLAUSIBLE_DAYS[0]
-                < numbers.min() / _PER_DAY[kind]
-                <= numbers.max() / _PER_DAY[kind]
-                < _PLAUSIBLE_DAYS[1]
-            ):
-                return kind
+    sample = _sample(table, name, options, 1 + filled // _SAMPLE_ROWS) or _sample(table, name, options, 1)
+    numbers = np.array([cell.number for cell in sample if cell.number is not None])
+    strays = [cell for cell in sample if cell.number is None]
+    if sum(bool(_LIKE_A_DATE.fullmatch(cell.text)) for cell in strays) > len(sample) / 2:
+        return ColumnSpec(name, order_of(table, name))
+    if not sample or (named_as_id(name) and not as_time):
+        return ColumnSpec(name, TEXT)
+    if form is None and len(strays) <= len(sample) / 10 and (kind := _kind_of_time(table, name, numbers, as_time)):
+        return ColumnSpec(name, kind)
     if as_time:
-        return STEPS if len(numbers) else TEXT
-    if not strays:
-        return NUMBER
-    words = sum(cell.lower() in YES + NO for cell, _ in sample)
-    other_numbers = sum(map(bool, map(_LIKE_A_NUMBER.fullmatch, strays)))
+        return ColumnSpec(name, STEPS if len(numbers) else TEXT)
+    one_unit = len({cell.unit for cell in strays}) == 1 and len(set(strays)) > _FEW_CODES
+    amounts = [cell for cell in strays if _is_amount(cell, one_unit)]
+    words = sum(cell.text.lower() in YES + NO for cell in sample)
     repeated_codes = len(set(sample)) <= _FEW_CODES and len(strays) >= max(2, len(sample) / 10)
-    are_codes = (numbers == numbers.round()).all() and not other_numbers
-    are_codes = are_codes and (len(set(strays)) > _FEW_CODES or repeated_codes)
-    return NUMBER if len(numbers) - words + other_numbers > len(sample) / 2 and not are_codes else TEXT
+    are_codes = (numbers == numbers.round()).all() and not amounts and (len(set(strays)) > _FEW_CODES or repeated_codes)
+    if strays and (are_codes or len(numbers) - words + len(amounts) <= len(sample) / 2):
+        return ColumnSpec(name, TEXT)
+    units = Counter(cell.unit for cell in amounts if cell.unit).most_common(1)
+    return ColumnSpec(name, NUMBER, unit=units[0][0] if units else "")
 
 
-def _sample(table: Table, name: str, decimal_comma: bool | None, one_in: int) -> list[tuple[str, float | None]]:
-    """Cells that are no gaps, each with the number that it spells."""
+def _sample(table: Table, name: str, options: Options, one_in: int) -> list[_Cell]:
+    """Cells that are not missing."""
     text = table.text(name)
-    return table.db.rows(
-        f"SELECT {text}, {_number_sql(table, name, decimal_comma)} FROM {table.sql} "
+    rows = table.db.rows(
+        f"SELECT {text}, {number_sql(table, name, options.decimal_comma)} AS number, "
+        f"CASE WHEN number IS NULL THEN {unit_sql(text)} END FROM {table.sql} "
         f"WHERE hash(rowid) % {one_in} = 0 AND lower({text}) NOT IN ({literals(GAPS)}) LIMIT {2 * _SAMPLE_ROWS}"
     )
+    return list(map(_Cell._make, rows))
 
 
-def read_numbers(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
-    """(rows,) float64 with NaN for gaps. Times are days since 1970, or steps."""
-    name, kind, decimal_comma = column.name, column.kind, spec.options.decimal_comma
-    if kind == NUMBER or kind in _PER_DAY:
-        expression = _number_sql(table, name, decimal_comma)
-        problem = (
-            f"is not a number, as this column's cells must be. {_BOTH_OPTIONS} Write numbers without a currency or "
-            "unit. If the column holds codes, give it to `fit` with --category; or leave it out with --ignore."
-        )
-    else:
-        expression = _days_sql(table, name, kind)
-        problem = "cannot be read as a date. Write all alike and with a four-digit year, best as 2024-01-31."
-    values = table.db.space.empty(np.float64, table.num_rows)
-    for run, read in table.db.in_runs(table.sql, expression):
-        table.refuse(name, np.ma.getmaskarray(read), problem, run.start)
-        too_large = np.abs(np.divide(np.ma.getdata(read), _PER_DAY.get(kind, 1), out=values[run])) > _LARGEST
-        table.refuse(
-            name, too_large, "is infinite or too large. Leave the cell empty if the value is missing.", run.start
-        )
-    if kind == NUMBER and decimal_comma is None and table.separator != "," and table.column(name).type == "VARCHAR":
-        _refuse_possible_thousands(table, name, values)
-    return values
+def _is_amount(cell: _Cell, one_unit: bool) -> bool:
+    """Unlike the codes R2, iOS 17.2 and 5G."""
+    if not cell.unit:
+        return bool(_LIKE_A_NUMBER.fullmatch(cell.text))
+    if not cell.unit.isalpha() or _LIKE_A_NUMBER.fullmatch(cell.text):
+        return True
+    if is_currency(cell.unit):
+        return bool(re.search(r"[\s.,]", cell.text)) or (one_unit and cell.text[0].isdigit())
+    return bool(re.fullmatch(r"[-(]?[\d,.]*\d([.,]\d+\)? \w{1,3}" + r"| \w+|[.,]\d+\w+" * one_unit + ")", cell.text))
 
 
-def _refuse_possible_thousands(table: Table, name: str, values: np.ndarray) -> None:
-    """Beside 287, the cell 1.477 may well be a whole number."""
-    seen = np.array(
-        [[(abs(some) >= 1000).any(), (some % 1 == 0).any(), (some % 1 > 0).any()] for (some,) in runs(values)]
-    )
-    if seen.reshape(-1, 3).any(0).tolist() != [False, True, True]:
-        return
-    text, filled = table.text(name), f"NOT isnan({_number_sql(table, name, None)})"
-    misfit = table.anywhere(f"{filled} AND NOT regexp_full_match({text}, ?)", _WHOLE_OR_THOUSANDS)
-    if not misfit and table.anywhere(f"{filled} AND NOT contains({text}, '.')"):
-        for run, pointed in table.db.in_runs(table.sql, f"coalesce(contains({text}, '.'), false)"):
-            table.refuse(
-                name, pointed, f"may have a decimal point or a thousands separator. {_BOTH_OPTIONS}", run.start
-            )
+def _kind_of_time(table: Table, name: str, numbers: np.ndarray, as_time: bool) -> str | None:
+    """None if the numbers are just numbers."""
+    words, numbers = " ".join(words_of(name)), numbers[np.isfinite(numbers) & (numbers != 0) & (numbers != -1)]
+    is_date = bool(_NAMED_AS_DATE.search(words))
+    is_time = is_date or as_time or bool(_NAMED_AS_TIME.search(words))
+    if not len(numbers):
+        return None
 
+    def within(kind: str, bounds: tuple[int, int]) -> bool:
+        days = numbers / AS_NUMBERS[kind][0] + AS_NUMBERS[kind][1]
+        return ((bounds[0] < days) & (days < bounds[1])).mean() >= 0.9
 
-def _number_sql(table: Table, name: str, decimal_comma: bool | None) -> str:
-    """NaN for a gap, and NULL for a cell that is no number."""
-    column, text = table.column(name), table.text(name)
-    parsed = f"TRY_CAST({column.sql} AS DOUBLE)"
-    if column.type != "VARCHAR" and not column.type.startswith(("DATE", "TIMESTAMP")):
-        return f"coalesce({parsed}, 'nan'::DOUBLE)"
-    if decimal_comma and column.type == "VARCHAR":
-        plain = f"replace(regexp_replace({text}, '[\\pZ.]', '', 'g'), ',', '.')"
-        parsed = f"CASE WHEN regexp_full_match({text}, '{_WITH_DECIMAL_COMMA}') THEN TRY_CAST({plain} AS DOUBLE) END"
-    elif decimal_comma is not None and column.type == "VARCHAR":
-        plain = f"CASE WHEN regexp_full_match({text}, '{_WITH_THOUSANDS_COMMAS}') THEN replace({text}, ',', '') END"
-        parsed += f", TRY_CAST({plain} AS DOUBLE)"
-    words = f"CASE WHEN lower({text}) IN ({literals(YES)}) THEN 1 WHEN lower({text}) IN ({literals(NO)}) THEN 0 END"
-    return f"coalesce({parsed}, {_gap_sql(text)}, {words})"
-
-
-def _days_sql(table: Table, name: str, kind: str) -> str:
-    column, text = table.column(name), table.text(name)
-    if column.type.startswith(("DATE", "TIMESTAMP")):
-        return f"coalesce(epoch({column.sql}) / {_DAY}, 'nan'::DOUBLE)"
-    # DuckDB would take 01-02-24 for a day in the year 1, and drops an offset unless it is asked for the slower type.
-    seconds = (
-        f"CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
-        f"THEN epoch(TRY_CAST({text} AS TIMESTAMP)) "
-        f"WHEN regexp_matches({text}, '^\\d{{4}}[-/]') THEN epoch(TRY_CAST({text} AS TIMESTAMPTZ))"
-    )
-    if kind in _DATE_FORMATS:
-        formats = literals(day + clock for day in _DATE_FORMATS[kind] for clock in _CLOCKS)
-        seconds += f" WHEN regexp_matches({text}, '\\d{{4}}') THEN epoch(try_strptime({text}, [{formats}]))"
-    return f"coalesce({seconds} END / {_DAY}, {_gap_sql(text)})"
-
-
-def _gap_sql(text: str) -> str:
-    return f"CASE WHEN {text} IS NULL OR lower({text}) IN ({literals(GAPS)}) THEN 'nan'::DOUBLE END"
-
-
-def _date_kind(table: Table, name: str) -> str:
-    def misfits(kind: str, limit: int) -> int:
-        return table.db.rows(
-            f"SELECT count(*) FROM (FROM {table.sql} WHERE {_days_sql(table, name, kind)} IS NULL LIMIT {limit})"
-        )[0][0]
-
-    query = f"FROM {table.sql} WHERE NOT regexp_matches({table.text(name)}, '^\\d{{4}}[-/]|^\\D*$') LIMIT 1"
-    if not table.db.rows(f"SELECT 1 {query}"):
-        return "date"
-    counts = {kind: misfits(kind, _SAMPLE_ROWS) for kind in _DATE_FORMATS}
-    if counts["day first"] == counts["month first"] == 0:
-        line, cell = table.db.rows(f"SELECT {table.line}, {table.text(name)} {query}")[0]
+    days = np.where(numbers > 1e13, numbers // 10**6, numbers)
+    year, month, day = days // 10**4, days // 100 % 100, days % 100
+    compact = np.isin(year, range(1900, 2101)) & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))
+    if (compact | (year == 9999)).mean() >= 0.98 and (is_time or len(np.unique(days)) > _FEW_CODES):
+        return COMPACT
+    for kind in AS_NUMBERS if is_time else ():
+        if within(kind, _RECENT) and (is_date or kind != EXCEL):
+            return kind
+    if is_date and re.search("birth|dob", words) and within(EXCEL, _LIVING):
+        return EXCEL
+    may_be_serial = is_time and not as_time and table.has_header and within(EXCEL, _RECENT)
+    if may_be_serial or (is_date and not as_time and np.median(numbers) >= 10_000):
         raise InputError(
-            f"{table.title}, column {name!r}, row {line}: {cell!r} may have the day or the month first, and no other "
-            "row tells which. Write the dates like 2024-01-31, or leave the column out with --ignore."
+            f"{table.title}, column {name!r}: are numbers such as {numbers[0]:.15g} dates? If so, say how they are "
+            f"written, as in --date-format {name}=excel, {name}=seconds or {name}=%y%m%d. If not, give --date-format "
+            f"{name}=number."
         )
-    return min(counts, key=counts.__getitem__)
+    return None

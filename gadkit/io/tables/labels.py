@@ -7,7 +7,8 @@ import numpy as np
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import Options, TableSpec
 from gadkit.io.tables.ids import Ids, mismatch, require_filled
-from gadkit.io.tables.kinds import GAPS, NO, YES, infer_column
+from gadkit.io.tables.kinds import infer_column
+from gadkit.io.tables.numbers import GAPS, NO, YES
 from gadkit.io.tables.opening import Sources
 from gadkit.io.tables.roles import find_id, find_label, others
 from gadkit.io.tables.summary import listed
@@ -42,7 +43,8 @@ def other_labels(table: Table, column: str, options: Options) -> tuple[str, ...]
             raise InputError(f"--{option} {given} is not in {table.title}, column {column!r}: {listed(values)}.")
     if options.positive is None or options.negative is not None:
         return ()
-    return tuple(sorted(set(map(_plain, values)) - {_plain(options.positive), *GAPS}))
+    missing = map(_plain, table.missing_in(column, options.missing))
+    return tuple(sorted(set(map(_plain, values)) - {_plain(options.positive), *GAPS, *missing}))
 
 
 def read_labels(sources: Sources, spec: TableSpec, ids: Ids) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -96,7 +98,10 @@ def _decoded(table: Table, column: str, spec: TableSpec) -> np.ndarray:
     meanings = {"1": 1, "0": 0} if options.positive is None else {_plain(options.positive): 1}
     if options.negative is not None and meanings.setdefault(_plain(options.negative), 0):
         raise InputError("--positive and --negative must differ.")
-    rest = set(plain) - {*meanings, *GAPS}
+    rest = set(plain) - {*meanings, *GAPS, *map(_plain, table.missing_in(column, options.missing))}
+    # Only in their own pairs: beside N, an F is a fraud.
+    for yes, no in ("yn", "tf") if options.positive is None else ():
+        meanings |= {yes: 1, no: 0} if rest <= {yes, no} else {}
     if options.positive is not None and options.negative is None:
         meanings = dict.fromkeys(map(_plain, spec.other_labels or rest), 0) | meanings
     if options.negative is None:

@@ -6,13 +6,17 @@ from typing import Any
 
 from gadkit.errors import InputError, unknown_name
 from gadkit.graph.table_spec import Options, TableSpec
+from gadkit.io.tables.combining import combined
+from gadkit.io.tables.database import Database
 from gadkit.io.tables.edge_names import Named, edge_tables
 from gadkit.io.tables.roles import USUAL_NAMES, find_id
 from gadkit.io.tables.sources import open_table
-from gadkit.io.tables.table import Database, Table, folded
+from gadkit.io.tables.table import Table, folded
 from gadkit.io.tables.text import Hints
 
 _SEPARATORS = "\t", ";", ",", "|"
+_ROLES = "id", "label", "source", "target", "relation", "weight"
+_NAMING_COLUMNS = *_ROLES, "time", "ignore", "category", "link_by", "date_format"
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,16 @@ class Sources:
 
 def open_sources(
     db: Database,
-    nodes: Any,
+    nodes: list[Any],
     edges: list[Named],
-    labels: Any,
+    labels: list[Any],
     options: Options,
     trained: TableSpec | None,
     advance: Callable[[str], None],
 ) -> Sources:
     """With a spec that a model was `trained` with, the edge tables get the names that they had then."""
     known = trained or TableSpec(Options())
-    names = [*USUAL_NAMES, *(name for option in _NAMING_COLUMNS for name in _listed(getattr(options, option)))]
+    names = [*USUAL_NAMES, *(name for option in _NAMING_COLUMNS for name in _named(options, option))]
     names += [column.name for column in known.columns] + [
         end for own in known.edges for end in (own.source, own.target)
     ]
@@ -49,9 +53,13 @@ def open_sources(
     def opened(source: Any, role: str) -> Table:
         advance(f"reading the {role}s")
         hints = Hints(set(map(folded, names)), 2 if role == "edge" else 1, is_node, separators)
-        return open_table(db, source, role, hints, options.encoding, known.options.encoding)
+        return open_table(db, source, role, hints, options, known.options.encoding)
 
-    node_table, id_column = None if nodes is None else opened(nodes, "node").counted(), ""
+    def as_one(given: list[Any], role: str) -> Table | None:
+        tables, taken = [opened(source, role) for source in given], [options.label, *options.link_by, *options.ignore]
+        return combined(tables, lambda each: each.find(options.id) or find_id(each, taken)).counted() if given else None
+
+    node_table, id_column = as_one(nodes, "node"), ""
     if node_table:
         name = options.id or find_id(node_table, [options.label, *options.link_by, *options.ignore])
         id_column = node_table.column(name, "Name the column of ids with --id.").name
@@ -60,16 +68,14 @@ def open_sources(
         raise InputError(f"{'The model' if trained else '--link-by'} needs a node table. Give it with --nodes.")
     by_name = edge_tables(edges, [opened(source, "edge") for _, source in edges], trained and trained.edges)
     holding_ids += [(table, name) for table in by_name.values() for name in table.names[:2]]
-    sources = Sources(db, node_table, id_column, by_name, None if labels is None else opened(labels, "label").counted())
+    sources = Sources(db, node_table, id_column, by_name, as_one(labels, "label"))
     _require_columns(sources, options, known.options)
     return sources
 
 
-_NAMING_COLUMNS = ("id", "label", "source", "target", "relation", "weight", "time", "ignore", "category", "link_by")
-
-
-def _listed(names: str | Sequence[str] | None) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names or []
+def _named(options: Options, option: str) -> list[str]:
+    names = getattr(options, option) or ()
+    return [names] if isinstance(names, str) else [each if isinstance(each, str) else each[0] for each in names]
 
 
 def _require_columns(sources: Sources, options: Options, trained: Options) -> None:
@@ -79,10 +85,19 @@ def _require_columns(sources: Sources, options: Options, trained: Options) -> No
     homes |= dict.fromkeys(("source", "target", "relation", "weight"), edges) | {"category": [nodes]}
     for option in _NAMING_COLUMNS:
         tables = [table for table in homes.get(option, [nodes, *edges, labels]) if table]
-        for name in _listed(getattr(options, option)):
-            if folded(name) in map(folded, _listed(getattr(trained, option))):
+        for name in _named(options, option):
+            if folded(name) in map(folded, _named(trained, option)):
                 continue
             flag = f"--{option.replace('_', '-')}"
+            if (
+                option == "label"
+                and not any(each.find(name) for each in tables)
+                and any(each.find(name) for each in edges)
+            ):
+                raise InputError(
+                    f"{name!r} is a column of the edges, but labels are per node. To score those rows, give their "
+                    "table as --nodes, with an id, and --link-by for each of the two ends."
+                )
             if not tables:
                 raise InputError(f"{flag} {name} names a column of a table that was not given.")
             if not any(table.find(name) for table in tables):

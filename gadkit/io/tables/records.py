@@ -6,9 +6,10 @@ import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import TableSpec
-from gadkit.io.tables.columns import describe, read_keys, read_values
+from gadkit.io.tables.columns import describe, read_values
 from gadkit.io.tables.edges import EdgeRecords, read_edges
 from gadkit.io.tables.ids import Ids
+from gadkit.io.tables.keys import read_keys
 from gadkit.io.tables.labels import read_labels
 from gadkit.io.tables.opening import Sources
 
@@ -55,7 +56,9 @@ def read_columns(sources: Sources, spec: TableSpec, links: Records) -> Records:
         return links
     for column in spec.columns:
         nodes.assign(describe(column), column.name)
-    for name in spec.options.link_by:
-        nodes.assign("links by", name)
+    keys = {}
+    for key in spec.keys:
+        nodes.assign("links by", nodes.column(key.name, "The model was trained with it.").name)
+        keys[key.name] = read_keys(nodes.blanked(key.name, spec.options.missing), key, spec.format_1)
     columns = {column.name: read_values(nodes, column, spec) for column in spec.columns}
-    return replace(links, columns=columns, keys={name: read_keys(nodes, name) for name in spec.options.link_by})
+    return replace(links, columns=columns, keys=keys)

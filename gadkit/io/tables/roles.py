@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gadkit.errors import InputError
-from gadkit.io.tables.kinds import named_as_id
+from gadkit.io.tables.kinds import named_as_id, words_of
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table
 
@@ -33,8 +33,8 @@ def find_id(table: Table, taken: Iterable[str | None] = ()) -> str:
     free = others(table, taken)
     if not table.has_header or len(table.names) == 1:
         return table.names[0]
-    named = [name for name in free if _words(name) == ["id"]]
-    named = named or [name for name in free if named_as_id(name) or "".join(_words(name)) in _IDS]
+    named = [name for name in free if words_of(name) == ["id"]]
+    named = named or [name for name in free if named_as_id(name) or "".join(words_of(name)) in _IDS]
     if len(named) > 1:
         named = [name for name in named if _count_distinct(table, name) > table.num_rows / 2]
     if len(named) != 1:
@@ -71,17 +71,13 @@ def named_as_source(name: str) -> bool:
 
 
 def looks_like_label(table: Table, name: str) -> bool:
-    return bool(_LIKE_A_LABEL.fullmatch("".join(_words(name)))) and _count_distinct(table, name) <= _MOST_LABEL_VALUES
+    return bool(_LIKE_A_LABEL.fullmatch("".join(words_of(name)))) and _count_distinct(table, name) <= _MOST_LABEL_VALUES
 
 
 def _only_named(names: list[str], words: tuple[str, ...]) -> str | None:
-    exact = [name for name in names if "".join(_words(name)).removesuffix("id") in words]
-    found = exact or [name for name in names if set(_words(name)) & set(words)]
+    exact = [name for name in names if "".join(words_of(name)).removesuffix("id") in words]
+    found = exact or [name for name in names if set(words_of(name)) & set(words)]
     return found[0] if len(found) == 1 else None
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def _count_distinct(table: Table, name: str) -> int:

@@ -1,6 +1,7 @@
-"""One file or data frame as a table."""
+"""A file, a folder or pattern of files, or a data frame as a table."""
 
 import bz2
+import csv
 import glob
 import gzip
 import lzma
@@ -9,63 +10,97 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from io import TextIOWrapper
+from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.io.tables.table import Column, Database, Table, cleaned, folded
+from gadkit.graph.table_spec import Options
+from gadkit.io.tables.combining import appended
+from gadkit.io.tables.database import Database
+from gadkit.io.tables.paths import FEATHER, JSON, PARQUET, WORKBOOKS, files_of, is_path, partition_of, without_sheet
+from gadkit.io.tables.summary import listed
+from gadkit.io.tables.table import Column, Table, cleaned, folded, literals
 from gadkit.io.tables.text import Hints, read_text
 
-_NATIVE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|DATE|TIMESTAMP[\w ]*")
-
-
-def is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
+_NUMERIC = r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)"
+_NATIVE = re.compile(rf"{_NUMERIC}|DATE|TIMESTAMP[\w ]*")
 
 
 def open_table(
-    db: Database, source: Any, role: str, hints: Hints, encoding: str | None, trained_encoding: str | None
+    db: Database, source: Any, role: str, hints: Hints, options: Options, trained_encoding: str | None
 ) -> Table:
-    """Without its titles and blank rows."""
+    """Without titles and blank rows. The files of a folder or pattern are appended."""
+    if not is_path(source):
+        with _blaming(title := f"the {role} table", options.encoding, trained_encoding):
+            return _checked(_from_frame(db, source, title))
+    parts, name = [], os.fspath(source)
+    for file in files_of(name):
+        with _blaming(file, options.encoding, trained_encoding):
+            parts.append(_with_columns(_checked(_from_file(db, file, hints, options)), partition_of(file, name)))
+        db.delete_copies()
+    if not parts:
+        raise InputError(f"There is no file at {name}.")
+    return parts[0] if len(parts) == 1 else replace(appended(parts), title=f"{name} ({len(parts):,} files)")
+
+
+@contextmanager
+def _blaming(title: str, encoding: str | None, trained_encoding: str | None) -> Iterator[None]:
     import duckdb
 
-    title = os.fspath(source) if is_path(source) else f"the {role} table"
     try:
-        table = _from_file(db, title, hints, encoding) if is_path(source) else _from_frame(db, source, title)
-    except (duckdb.Error, UnicodeError, EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        reason = " ".join(re.split(r"Possible|The search space|LINE 1", str(error))[0].split())[:300]
+        yield
+    except InputError:
+        raise
+    except (duckdb.Error, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        reason = " ".join(re.split(r"Possible|The search space|LINE 1|Try ", str(error))[0].split())[:300]
         if isinstance(error, UnicodeError):
             example = f"which was {trained_encoding} in training" if trained_encoding else "such as cp1252 or utf-16"
             reason = f"it is not {encoding or 'UTF-8'} text. Give --encoding, {example}. ({reason})"
         elif not isinstance(error, duckdb.Error) and getattr(error, "errno", None) is None:
             reason = f"it is truncated or damaged. ({reason})"
         raise InputError(f"Cannot read {title}: {reason}") from error
-    finally:
-        db.delete_copies()
+
+
+def _checked(table: Table) -> Table:
     names = [folded(name) for name in table.names]
     if len(set(names)) < len(names):
-        raise InputError(f"{title} has two columns called {max(names, key=names.count)!r}. Rename one.")
+        raise InputError(f"{table.title} has two columns called {max(names, key=names.count)!r}. Rename one.")
     blank = " AND ".join(f"{column.sql} IS NULL" for column in table.columns)
     return table.without(table.values(blank)) if table.anywhere(blank) else table
 
 
-def _from_file(db: Database, title: str, hints: Hints, encoding: str | None) -> Table:
-    path = Path(title).expanduser().absolute()
-    suffix = path.suffix.lower()
-    if not path.is_file():
-        raise InputError(f"There is no file at {title}.")
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".jsonl"):
-        raise InputError(f"Cannot read {title}: save it as CSV, TSV or Parquet.")
-    if suffix in (".parquet", ".pq"):
-        return _from_typed(db, "read_parquet(?, hive_partitioning = false)", title, glob.escape(str(path)))
-    if encoding or suffix in _UNPACKERS:
-        path = _as_plain_utf8(path, db.new_copy(), encoding or "utf-8")
-    return read_text(db, path, title, hints)
+def _with_columns(table: Table, constants: dict[str, str]) -> Table:
+    for name, value in constants.items():
+        if table.find(name) is None:
+            column = Column(name, f"p{len(table.columns)}")
+            table.db.rows(f"ALTER TABLE {table.sql} ADD {column.sql} VARCHAR DEFAULT nullif({literals([value])}, '')")
+            table = replace(table, columns=(*table.columns, column))
+    return table
+
+
+def _from_file(db: Database, title: str, hints: Hints, options: Options) -> Table:
+    path, sheet = without_sheet(title)
+    if unpack := _UNPACKERS.get(suffix := path.suffix.lower()):
+        with unpack(path, "rb") as packed, (copy := db.new_copy()).open("wb") as plain:
+            shutil.copyfileobj(packed, plain)
+            path, suffix = copy, Path(packed.name if suffix == ".zip" else path.stem).suffix.lower()
+    if suffix in PARQUET:
+        return _from_typed(db, "read_parquet(?, hive_partitioning = false)", title, glob.escape(str(path.absolute())))
+    if suffix in FEATHER:
+        from pyarrow import feather
+
+        return _from_typed(db, db.view(feather.read_table(path)), title)
+    if suffix in WORKBOOKS:
+        copy = _sheet_as_text(path, sheet, db.new_copy(), bool(options.decimal_comma))
+        return read_text(db, copy, title, replace(hints, separators=(",",)))
+    path = _as_utf8(path, db.new_copy(), options.encoding) if options.encoding else path.absolute()
+    return _from_json(db, path, title) if suffix in JSON else read_text(db, path, title, hints)
 
 
 def _unzipped(path: Path, mode: str) -> IO[bytes]:
@@ -86,15 +121,48 @@ _UNPACKERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": b
 _UNPACKERS |= {".zip": _unzipped, ".zst": _zstd}
 
 
-def _as_plain_utf8(path: Path, copy: Path, encoding: str) -> Path:
-    with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as packed:
-        try:
-            text = TextIOWrapper(packed, encoding, newline="")
-        except LookupError as error:
-            raise InputError(f"--encoding {encoding} is unknown. Examples are cp1252, latin-1 and utf-16.") from error
-        with copy.open("w", encoding="utf-8", newline="") as plain:
-            shutil.copyfileobj(text, plain)
+def _as_utf8(path: Path, copy: Path, encoding: str) -> Path:
+    try:
+        text = path.open(encoding=encoding, newline="")
+    except LookupError as error:
+        raise InputError(f"--encoding {encoding} is unknown. Examples are cp1252, latin-1 and utf-16.") from error
+    with text, copy.open("w", encoding="utf-8", newline="") as plain:
+        shutil.copyfileobj(text, plain)
     return copy
+
+
+def _sheet_as_text(path: Path, name: str, copy: Path, decimal_comma: bool) -> Path:
+    """As CSV, since a sheet has titles, and text among its numbers, just as that has."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    def text(cell: Any) -> Any:
+        cell = cell / timedelta(1) if isinstance(cell, timedelta) else cell
+        return f"{cell!r}".removesuffix(".0").replace(".", ".,"[decimal_comma]) if isinstance(cell, float) else cell
+
+    try:
+        book = CalamineWorkbook.from_path(str(path))
+        sheets = [
+            own
+            for own in map(book.get_sheet_by_name, book.sheet_names)
+            if own.name == name or (own.height and not name)
+        ]
+    except CalamineError as error:
+        raise ValueError(error) from error
+    if len(sheets) != 1:
+        raise InputError(
+            f"{path} has the sheets {listed(book.sheet_names)}. Name the one with the table, as in {path}#NAME."
+        )
+    with copy.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(text, row) for row in sheets[0].to_python(skip_empty_area=False))
+    return copy
+
+
+def _from_json(db: Database, path: Path, title: str) -> Table:
+    """Text stays text, since DuckDB would guess the order of a date."""
+    scan, name = "read_json(?, records = true, hive_partitioning = false, {})", glob.escape(str(path))
+    found = db.rows(f"DESCRIBE FROM {scan.format('sample_size = -1, field_appearance_threshold = 0')}", name)
+    types = (f"{literals([key])}: '{kind if re.fullmatch(_NUMERIC, kind) else 'VARCHAR'}'" for key, kind, *_ in found)
+    return _from_typed(db, scan.format(f"format = 'auto', columns = {{{', '.join(types)}}}"), title, name)
 
 
 def _from_frame(db: Database, frame: Any, title: str) -> Table:

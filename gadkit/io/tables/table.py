@@ -1,127 +1,18 @@
 """A table held in DuckDB. Its columns are called c0, c1, ... there, so users' names never enter a query."""
 
-import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gadkit.errors import InputError, unknown_name
-from gadkit.graph.mapped import ROW_BYTES, Scratch, spans
-from gadkit.io.tables.summary import Summary
+from gadkit.io.tables.database import Database
 
-# Beyond this, DuckDB works from the scratch folder and leaves the memory to the graph.
-_LEAST_MEMORY_MB, _MEMORY_MB_PER_CORE = 2000, 250
-
-# The folder and the limit in megabytes, while rows are to stay on disk.
-_out_of_core: ContextVar[tuple[Path, int] | None] = ContextVar("out_of_core", default=None)
-
-
-@contextmanager
-def out_of_core(folder: Path, megabytes: int) -> Iterator[None]:
-    """Within it, whatever has a value per row of a table lies in nameless files of the folder."""
-    token = _out_of_core.set((folder, megabytes))
-    try:
-        yield
-    finally:
-        _out_of_core.reset(token)
-
-
-class Database:
-    def __init__(self, connection: Any, scratch: Path, on_disk: bool) -> None:
-        self.connection, self.scratch, self._numbers = connection, scratch, count()
-        self.on_disk, self.space = on_disk, Scratch(scratch if on_disk else None)
-        self.summary = Summary()
-
-    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        return self.connection.execute(query, parameters).fetchall()
-
-    def arrays(self, query: str, *parameters: Any) -> list[np.ndarray]:
-        return list(self.connection.execute(query, parameters).fetchnumpy().values())
-
-    def new_name(self) -> str:
-        return f"t{next(self._numbers)}"
-
-    def new_copy(self) -> Path:
-        """A place for a file's contents in another form, until `delete_copies`."""
-        return self.scratch / f"copy-{self.new_name()}"
-
-    def delete_copies(self) -> None:
-        for path in self.scratch.glob("copy-*"):
-            path.unlink()
-
-    def store(self, query: str, *parameters: Any) -> str:
-        """The name of a new table with the query's rows, whose `rowid` counts them from zero."""
-        name = self.new_name()
-        self.rows(f"CREATE TABLE {name} AS {query}", *parameters)
-        return name
-
-    def drop_tables(self) -> None:
-        for (name,) in self.rows("SELECT table_name FROM duckdb_tables()"):
-            self.rows(f"DROP TABLE {name}")
-
-    def append(self, table: str, columns: dict[str, np.ndarray]) -> None:
-        self.rows(f"INSERT INTO {table} FROM {(name := self.view(columns))}")
-        self.connection.unregister(name)
-
-    def in_runs(self, table: str, expression: str, *parameters: Any) -> Iterator[tuple[slice, np.ndarray]]:
-        """The values of an expression over a stored table: on disk a bounded run at a time, and else all at once."""
-        query, length = f"SELECT {expression} FROM {table}", self.rows(f"SELECT count(*) FROM {table}")[0][0]
-        if not self.on_disk:
-            yield slice(0, length), self.arrays(query, *parameters)[0]
-        for run in spans(length, ROW_BYTES) if self.on_disk else ():
-            yield run, self.arrays(f"{query} WHERE rowid >= {run.start} AND rowid < {run.stop}", *parameters)[0]
-
-    def lookup(self, keys: Iterable[str]) -> str:
-        return self.store("SELECT unnest(?::VARCHAR[]) AS key", list(keys))
-
-    def view(self, frame: Any) -> str:
-        name = self.new_name()
-        self.connection.register(name, frame)
-        return name
-
-
-@contextmanager
-def database() -> Iterator[Database]:
-    import duckdb
-
-    cores = os.cpu_count() or 1
-    folder, megabytes = _out_of_core.get() or (None, max(_LEAST_MEMORY_MB, _MEMORY_MB_PER_CORE * cores))
-    with tempfile.TemporaryDirectory(prefix="gadkit-", dir=folder) as scratch:
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": scratch,
-            "memory_limit": f"{megabytes}MB",
-        }
-        if folder:
-            settings["threads"] = min(cores, max(1, megabytes // _MEMORY_MB_PER_CORE))
-        with duckdb.connect(config=settings) as connection:
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            try:
-                yield Database(connection, Path(scratch), on_disk=folder is not None)
-            except RuntimeError as error:
-                # This is how DuckDB reports Ctrl-C, while its other threads go on with the query.
-                if str(error) != "Query interrupted":
-                    raise
-                connection.interrupt()
-                raise KeyboardInterrupt from None
-            except (duckdb.OutOfMemoryException, InputError) as error:
-                if not isinstance(cause := error.__cause__ or error, duckdb.OutOfMemoryException):
-                    raise
-                remedy = "Raise --memory" if folder else "Make a store with `gadkit prepare --memory SIZE`"
-                raise InputError(
-                    f"DuckDB needs more than {megabytes} MB for these tables, or more disk. {remedy}. "
-                    f"({str(cause).splitlines()[0][:200]})"
-                ) from error
+# In a table of several files, a row's line is its file's number times this, plus its number in that file.
+PART_LINES = 1 << 40
 
 
 def folded(name: str) -> str:
@@ -130,8 +21,8 @@ def folded(name: str) -> str:
 
 
 def literals(values: Iterable[str]) -> str:
-    """For this package's own constants. Users' values travel as parameters."""
-    return ", ".join(f"'{value}'" for value in values)
+    """SQL strings, in which any text stays text."""
+    return ", ".join("'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'" for value in values)
 
 
 def cleaned(cell: str) -> str:
@@ -146,6 +37,8 @@ class Column:
     name: str
     sql: str
     type: str = "VARCHAR"
+    # In place of its table's, where tables were joined.
+    line: str = ""
 
 
 @dataclass(frozen=True)
@@ -159,6 +52,8 @@ class Table:
     has_header: bool = True
     # Of a text file.
     separator: str = ""
+    # The titles of its files, if it has several.
+    parts: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -193,6 +88,31 @@ class Table:
             # One gap makes pandas turn the id 7 into 7.0.
             return f"nullif(regexp_replace({column.sql}::VARCHAR, '\\.0$', ''), 'nan')"
         return column.sql if column.type == "VARCHAR" else f"{column.sql}::VARCHAR"
+
+    def missing_in(self, name: str, missing: Iterable[str]) -> list[str]:
+        """Of the values of --missing, each VALUE or COL=VALUE, those for this column, in lower case."""
+        pairs = ((each, *each.split("=", 1)) for each in missing)
+        return [pair[-1].strip().lower() for pair in pairs if len(pair) < 3 or folded(pair[1]) == folded(name)]
+
+    def blanked(self, name: str, missing: Iterable[str]) -> "Table":
+        """With NULL in the column where --missing says so."""
+        column, values = self.column(name), self.missing_in(name, missing)
+        if not values:
+            return self
+        conditions = [f"lower({self.text(name)}) IN ({literals(values)})"]
+        for value in values:
+            with suppress(ValueError):
+                conditions.append(f"TRY_CAST({column.sql} AS DOUBLE) = '{float(value)}'::DOUBLE")
+        blank = replace(column, sql=f"(CASE WHEN {' OR '.join(conditions)} THEN NULL ELSE {column.sql} END)")
+        return replace(self, columns=tuple(blank if each is column else each for each in self.columns))
+
+    def fill(self, out: np.ndarray, expression: str, source: str | None = None) -> int | None:
+        """Writes each row's value to `out`, or gives the first row where it is NULL. `source` has the same rows."""
+        for run, values in self.db.in_runs(source or self.sql, expression):
+            if np.ma.is_masked(values):
+                return run.start + int(np.ma.getmaskarray(values).argmax())
+            out[run] = values
+        return None
 
     def values(self, expression: str, *parameters: Any) -> np.ndarray:
         return self.db.arrays(f"SELECT {expression} FROM {self.sql}", *parameters)[0]
@@ -251,7 +171,12 @@ class Table:
         if faulty.any():
             raise self.error(name, first + int(faulty.argmax()), problem)
 
+    def cell(self, name: str, row: int) -> tuple[str, str | None]:
+        """Where a cell lies, and its text."""
+        lines = f"coalesce({self.column(name).line or self.line}, {self.line})"
+        line, value = self.db.rows(f"SELECT {lines}, {self.text(name)} FROM {self.sql} WHERE rowid = ?", row)[0]
+        return f"{(self.parts or [self.title])[line // PART_LINES]}, column {name!r}, row {line % PART_LINES}", value
+
     def error(self, name: str, row: int, problem: str) -> InputError:
-        line, value = self.db.rows(f"SELECT {self.line}, {self.text(name)} FROM {self.sql} WHERE rowid = ?", row)[0]
-        cell = "the empty cell" if value is None else repr(value[:80])
-        return InputError(f"{self.title}, column {name!r}, row {line}: {cell} {problem}")
+        where, value = self.cell(name, row)
+        return InputError(f"{where}: {'the empty cell' if value is None else repr(value[:80])} {problem}")

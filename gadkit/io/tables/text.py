@@ -10,7 +10,8 @@ from pathlib import Path
 from statistics import multimode
 
 from gadkit.errors import InputError
-from gadkit.io.tables.table import Column, Database, Table, cleaned, folded
+from gadkit.io.tables.database import Database
+from gadkit.io.tables.table import Column, Table, cleaned, folded
 
 _PREVIEW_LINES, _MOST_TITLE_ROWS, _LONGEST_LINE = 200, 20, 2_000_000
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/ TZ+-]*(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
@@ -42,6 +43,8 @@ def read_text(db: Database, path: Path, title: str, hints: Hints) -> Table:
 
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(islice(file, _PREVIEW_LINES))
+    if lines and re.match(r'\s*\[?{"', lines[0]):
+        raise InputError(f"{title} holds JSON. Give it the suffix .jsonl.")
     separator, rows = _separated(lines, title, hints)
     first, has_header = _first_row(rows, hints)
     names = rows[first] if has_header else [f"column{at + 1}" for at in range(len(rows[first]))]

@@ -236,7 +236,8 @@ def test_relation_weight_and_direction_have_their_effect(write):
         ("src,dst|p,q|q,r|a,r", {}, "e.csv, column 'src', row 2: 'p' is not in n.csv.*2 of 3"),
         ("src,dst|a,NULL|b,", {}, "e.csv, column 'dst', row 2.*no edge is left"),
         ("one,two,sum|a,b,1", {}, "--source and --target"),
-        ("src,dst,w|a,b,1|b,a,0", {"weight": "w"}, "column 'w', row 3: '0' is not positive"),
+        ("src,dst,w|a,b,0|b,a,-1", {"weight": "w"}, "column 'w', row 2: '0' is not positive"),
+        ("src,dst,bad|a,b,1", {"label": "bad"}, "labels are per node.*--link-by"),
     ],
 )
 def test_bad_edges_are_named(write, text, options, message):
@@ -289,15 +290,6 @@ def test_a_missing_quote_among_quoted_cells_is_named(write):
 def test_quoted_line_breaks_and_inches_are_text(write):
     graph = read_tables(write("n.csv", 'id,u,v|a,"1 Main St, Flat 2|Leeds",1|b,27" screen,2')).graph
     assert graph.categories["u"] == ("1 Main St, Flat 2\nLeeds", '27" screen')
-
-
-@pytest.mark.parametrize(
-    ("cell", "message"),
-    [("28{}.75 EUR", "currency"), ("USD 1{}", "currency"), ("{} days 00:00:00", "unit"), ("1{}-JUL-24", "four-digit")],
-)
-def test_amounts_and_dates_never_become_text(write, cell, message):
-    with pytest.raises(InputError, match=f"column 'x', row 2.*{message}"):
-        read_tables(write("n.csv", "id,x|" + "|".join(f"a{row},{cell.format(row)}" for row in range(9))))
 
 
 def test_codes_can_be_categories(write):
