@@ -248,7 +248,7 @@ def test_collapsed_tables_are_pointed_out(nodes, edges):
     assert read_tables(nodes, edges, like=model).summary.warnings == []
     for later, links, message in (
         (nodes.assign(x=None), edges, "'x' is empty or new to the model in 100%"),
-        (nodes.assign(plan="GOLD"), edges, "'plan' is empty or new"),
+        (nodes.assign(plan="platinum"), edges, "'plan' is empty or new"),
         (nodes, edges.assign(amount=None), "'edges: amount' is empty"),
         (nodes, edges[:0], "absent or empty"),
         (nodes, edges[edges["at"] > "2024-07-28"], "most edges span"),
