@@ -24,6 +24,28 @@ def as_array(values: ArrayLike, what: str) -> np.ndarray:
         raise InputError(f"{what} must be a rectangular array: {error}") from error
 
 
+def as_sparse(values: ArrayLike, what: str) -> Any:
+    """A SciPy matrix if `values` is a sparse matrix of SciPy's or torch's, else None. It may share memory."""
+    if isinstance(values, torch.Tensor) and values.layout != torch.strided and values.dim() == values.sparse_dim() == 2:
+        values = values.detach().cpu()
+        # SciPy checks the indices, which torch takes on trust.
+        if values.layout in (torch.sparse_csr, torch.sparse_csc):
+            by_row = values if values.layout == torch.sparse_csr else values.t()
+            parts = (as_array(each, what) for each in (by_row.values(), by_row.col_indices(), by_row.crow_indices()))
+            matrix = sp.csr_array(_widened(*parts), tuple(by_row.shape))
+            matrix.check_format(full_check=True)
+            return matrix if by_row is values else matrix.T
+        entries = values.to_sparse_coo().coalesce()
+        places = tuple(entries.indices().numpy())
+        return sp.coo_array(_widened(as_array(entries.values(), what), places), tuple(values.shape))
+    return values if sp.issparse(values) and values.ndim == 2 else None
+
+
+def _widened(values: np.ndarray, *indices: Any) -> tuple[Any, ...]:
+    """SciPy's matrices hold no float16."""
+    return values.astype(np.float32) if values.dtype == np.float16 else values, *indices
+
+
 def as_numbers(values: ArrayLike, what: str, dtype: type[np.floating] = np.float64) -> np.ndarray:
     """A C-ordered floating-point copy. Values too large for `dtype` become infinite."""
     array = as_array(values, what)

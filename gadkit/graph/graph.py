@@ -1,5 +1,6 @@
 """Nodes with features, labels and named relations."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
@@ -12,10 +13,11 @@ from torch import Tensor
 
 import gadkit
 from gadkit.errors import InputError
-from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, require_length
+from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, as_sparse, require_length
 from gadkit.graph.building import build_relation
 from gadkit.graph.mapped import is_mapped, spans, spilled, take
 from gadkit.graph.relation import Relation
+from gadkit.graph.sparse_rows import MOST_DENSE, SparseRows
 from gadkit.graph.split import Split
 from gadkit.graph.stored_ids import StoredIds
 from gadkit.graph.table_spec import TableSpec
@@ -24,6 +26,8 @@ from gadkit.torch_state import default_modes
 MAX_NODES = 2**31 - 1
 # About what an id takes while it is handled.
 ID_BYTES = 256
+# A sparse matrix of up to this many values is made dense, as is a larger one that fits and has this share stored.
+_SMALL, _DENSE_SHARE = 1 << 24, 0.05
 
 Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
@@ -43,7 +47,7 @@ class Graph:
     """An immutable graph. It copies the caller's arrays.
 
     Args:
-        x: (N, F) features. NaN means missing.
+        x: (N, F) features. NaN means missing. A large sparse matrix stays sparse, as `SparseRows`.
         relations: names mapped to a (2, E) edge index, `Edges`, `SharedKey` or a built `Relation`.
         y: (N,) labels: 1 for an anomaly, 0 for normal, -1 for unknown.
         ids: N distinct names, kept as text. Without them a node is known by its row number.
@@ -85,7 +89,7 @@ class Graph:
         for split in splits:
             split.check(num_nodes)
         vars(self).update(
-            x=torch.from_numpy(features).to(device),
+            x=features.to(device),
             y=None if y is None else _checked_labels(y, num_nodes).to(device),
             _ids=None if ids is None else _checked_ids(ids, num_nodes),
             feature_names=names,
@@ -209,9 +213,9 @@ class Graph:
         self, x: ArrayLike, names: Sequence[str] | None = None, categories: Mapping[str, Sequence[str]] | None = None
     ) -> "Graph":
         features, names = _checked_features(x, names)
-        require_length(features[:, 0], self.num_nodes, "Each column of x", "node")
+        require_length(np.broadcast_to(0, len(features)), self.num_nodes, "Each column of x", "node")
         codes = _checked_categories(categories or {}, features, names or ())
-        return self._replace(x=torch.from_numpy(features).to(self.device), feature_names=names, _categories=codes)
+        return self._replace(x=features.to(self.device), feature_names=names, _categories=codes)
 
     def with_converted_features(
         self, convert: Callable[["Graph"], Tensor], names: Sequence[str], categories: Mapping[str, Sequence[str]]
@@ -248,6 +252,8 @@ class Graph:
         """These rows' features and labels, without ids, under relations that are built for them."""
 
         def rows(values: Tensor) -> Tensor:
+            if isinstance(nodes, slice) and isinstance(values, SparseRows):
+                return take(values, torch.arange(*nodes.indices(len(values)), device=self.device))
             return values[nodes] if isinstance(nodes, slice) else take(values, nodes)
 
         y, context = (None if values is None else rows(values) for values in (self.y, self.context))
@@ -284,21 +290,38 @@ class Graph:
         )
 
 
-def _checked_features(x: ArrayLike, given_names: Sequence[str] | None) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    features = as_numbers(x, "The features x", np.float32)
-    if features.ndim != 2 or not features.size:
-        raise InputError(f"The features x must have shape (nodes, features), neither zero; got {features.shape}.")
+def _as_features(x: ArrayLike) -> Tensor:
+    """A float32 copy. Values too large for that become infinite."""
+    if isinstance(x, SparseRows) and x.rest is None:
+        return x
+    if (matrix := as_sparse(x, "The features x")) is not None and matrix.dtype.kind in "biuf":
+        size = math.prod(matrix.shape)
+        if size > MOST_DENSE or (size > _SMALL and matrix.nnz <= _DENSE_SHARE * size):
+            return SparseRows.from_scipy(matrix)
+    return torch.from_numpy(as_numbers(x if matrix is None else matrix, "The features x", np.float32))
+
+
+def _checked_features(x: ArrayLike, given_names: Sequence[str] | None) -> tuple[Tensor, tuple[str, ...] | None]:
+    features = _as_features(x)
+    if features.ndim != 2 or not features.numel():
+        shape = tuple(features.shape)
+        raise InputError(f"The features x must have shape (nodes, features), neither zero; got {shape}.")
     if len(features) > MAX_NODES:
         raise InputError(f"A graph holds at most {MAX_NODES:,} nodes, got {len(features):,}.")
     # A data frame's own column names keep a later frame's swapped columns from going unnoticed.
-    given_names = getattr(x, "columns", None) if given_names is None else given_names
+    given_names = getattr(x, "columns", None) if given_names is None and not isinstance(x, Tensor) else given_names
     names = None if given_names is None else tuple(map(str, given_names))
     if names is not None:
         require_length(np.array(names), features.shape[1], "feature_names", "column of x")
         _require_distinct(names, "feature name")
-    infinite = np.isinf(features)
-    if infinite.any():
-        row, column = np.argwhere(infinite)[0]
+    values = features.stored.cpu() if isinstance(features, SparseRows) else features
+    if (infinite := np.isinf(values.numpy())).any():
+        first = np.argwhere(infinite)[0]
+        row, column = (
+            (int(each[first[0]]) for each in (features.rows, features.columns))
+            if isinstance(features, SparseRows)
+            else first
+        )
         raise InputError(
             f"The feature in row {row}, column {repr(names[column]) if names else column} is infinite "
             "or too large for float32. Use NaN for a missing value."
@@ -329,12 +352,12 @@ def _checked_ids(ids: ArrayLike, num_nodes: int) -> np.ndarray:
 
 
 def _checked_categories(
-    categories: Mapping[str, Sequence[str]], features: np.ndarray, names: tuple[str, ...]
+    categories: Mapping[str, Sequence[str]], features: Tensor, names: tuple[str, ...]
 ) -> dict[str, tuple[str, ...]]:
     for name, values in categories.items():
         if name not in names:
             raise InputError(f"categories names {name!r}, which is not in feature_names.")
-        codes = features[:, names.index(name)]
+        codes = features[:, names.index(name)].cpu().numpy()
         if not np.isin(codes[~np.isnan(codes)], np.arange(len(values))).all():
             raise InputError(f"The categorical feature {name!r} must hold codes from 0 to {len(values) - 1}, or NaN.")
     return {name: tuple(map(str, values)) for name, values in categories.items()}

@@ -94,14 +94,6 @@ def take(array: Tensor, rows: Tensor) -> Tensor:
     return out if order is None else torch.empty_like(out).index_copy_(0, order, out)
 
 
-def columns_of(array: Tensor, columns: Tensor | list[int]) -> Tensor:
-    """`array[:, columns]`"""
-    out = array.new_empty(len(array), len(columns))
-    for span in spans(len(array), array.shape[1] * array.element_size()):
-        out[span] = array[span][:, columns]
-    return out
-
-
 def digest_of(array: Tensor) -> str:
     """Of the values' bytes."""
     if isinstance(array, Checked) and len(array.blocks.mapping) == array.nbytes:
@@ -162,7 +154,7 @@ def _registered(mapping: mmap.mmap) -> np.ndarray:
 
 
 def _mapping_of(array: Tensor) -> mmap.mmap | None:
-    if not _mappings or not array.is_cpu:
+    if not _mappings or type(array) not in (Tensor, Checked) or not array.is_cpu:
         return None
     address = unchecked(array).data_ptr()
     return next((each for each, start in list(_mappings.items()) if 0 <= address - start < len(each)), None)

@@ -79,7 +79,7 @@ def _moved(value: T, convert: Callable[[Tensor], Tensor]) -> T:
         return done[id(item)][1]
 
     def rebuilt(item: Any) -> Any:
-        if isinstance(item, Tensor):
+        if isinstance(item, Tensor) and not hasattr(item, "moved"):
             return convert(item) if item.is_cpu else item
         if isinstance(item, Mapping):
             return {key: move(each) for key, each in item.items()}

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 
-from gadkit.graph import Graph, Relation
+from gadkit.graph import Graph, Relation, SparseRows
 from gadkit.graph.transfer import Move
 
 T = TypeVar("T")
@@ -78,7 +78,8 @@ class State:
             return self._at_targets[name]
         value = self.values[name]
         # Each sums the gradient of repeats in a fixed order on its own kind of device, and with atomics on the other.
-        rows = value.index_select(0, self.targets) if value.is_cpu else value[self.targets]
+        selects = value.is_cpu or isinstance(value, SparseRows)
+        rows = value.index_select(0, self.targets) if selects else value[self.targets]
         if self._narrow:
             self._at_targets[name] = rows
         return rows

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError, unknown_name
-from gadkit.graph import Edges, Graph, Relation
+from gadkit.graph import Edges, Graph, Relation, SparseRows
 from gadkit.graph.arrays import ArrayLike, as_numbers
 from gadkit.io.formats import pyg
 from gadkit.io.formats.fields import (
@@ -45,7 +45,7 @@ def to_pyg(graph: Graph, hetero: bool = False) -> Any:
     """`Data`, with `edge_type` for several relations, or `HeteroData`. An undirected edge is listed both ways."""
     from torch_geometric.data import Data, HeteroData
 
-    nodes = {"x": graph.x.clone(), "y": None if graph.y is None else graph.y.clone(), **_masks(graph)}
+    nodes = {"x": _features(graph.x), "y": None if graph.y is None else graph.y.clone(), **_masks(graph)}
     names = _names(graph) | ({} if graph.ids is None else {"ids": graph.ids.tolist()})
     relations = _single_edges(graph)
     if hetero:
@@ -159,6 +159,13 @@ def to_networkx(graph: Graph) -> Any:
         else:
             network.add_weighted_edges_from(zip(*ends, entries.data.tolist(), strict=True), relation=name)
     return network
+
+
+def _features(x: Tensor) -> Tensor:
+    if not isinstance(x, SparseRows):
+        return x.clone()
+    places = torch.stack([x.rows, x.columns])
+    return torch.sparse_coo_tensor(places, x.stored.clone(), x.shape, check_invariants=False).coalesce()
 
 
 def _single_edges(graph: Graph) -> dict[str, Relation]:

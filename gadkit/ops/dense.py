@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gadkit.graph import SparseRows
 from gadkit.ops.backend import launch, runs_cpu_kernels
 from gadkit.ops.memory import empty, packed
 
@@ -29,7 +30,7 @@ def dense(h: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 
 
     Large float32 matrices on a CPU take a kernel of gadkit's, and everything else takes torch's.
     """
-    plain = not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+    plain = not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or isinstance(h, SparseRows))
     if plain and h.dim() == weight.dim() == 2 and _suits_kernel(h, weight) and h.shape[1] == weight.shape[1]:  # noqa: SIM102
         if 0 <= dropout < 1 and (
             bias is None or (bias.shape, bias.dtype, bias.device) == (weight.shape[:1], h.dtype, h.device)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gadkit import ops
-from gadkit.graph import mapped
+from gadkit.graph import SparseRows, mapped
 from gadkit.hooks import Filter, Part, Sampler, State
 from gadkit.hooks.state import is_node_value
 
@@ -100,7 +100,9 @@ def layerwise_scores(layers: Sequence[Layer], runs: Runs, num_nodes: int, score:
                     _store(written, name, rows, state.at_targets(name), num_nodes)
                 else:
                     written[name] = state[name]
-        stored |= written
+        stored |= {
+            name: torch.cat(value) if isinstance(value, _SparseRuns) else value for name, value in written.items()
+        }
     return torch.cat([score(state).cpu() for _, state in _outputs(layers[-1], stored, runs, num_nodes, False)])
 
 
@@ -175,7 +177,14 @@ class _Watched(dict[str, Any]):
         super().__setitem__(name, value)
 
 
+class _SparseRuns(list[Tensor]):
+    """They stay in memory, since a file would have to hold their zeros."""
+
+
 def _store(written: dict[str, Any], name: str, rows: slice, values: Tensor, num_nodes: int) -> None:
+    if isinstance(values, SparseRows):
+        written.setdefault(name, _SparseRuns()).append(values.cpu())
+        return
     if name not in written:
         room = mapped.temporary(2 * math.ceil(num_nodes * values[0].nbytes / 8)).view(values.dtype)
         written[name] = room[: num_nodes * values[0].numel()].view(num_nodes, *values.shape[1:])

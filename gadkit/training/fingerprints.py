@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from gadkit.graph import Graph, Split
+from gadkit.graph import Graph, SparseRows, Split
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.mapped import digest_of, take
 from gadkit.training.schema import Schema
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 
 def graph_fingerprint(graph: Graph) -> str:
-    tensors = [graph.x, graph.labels, *(nodes for split in graph.splits for nodes in split.parts.values())]
+    features = [x.offsets, x.columns, x.stored] if isinstance(x := graph.x, SparseRows) else [x]
+    tensors = [*features, graph.labels, *(nodes for split in graph.splits for nodes in split.parts.values())]
     for name in sorted(graph.relations):
         rows = graph.relations[name].incoming.structure
         tensors += [rows.offsets, rows.columns]

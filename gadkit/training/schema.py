@@ -10,8 +10,7 @@ from torch import Tensor
 
 from gadkit.errors import InputError
 from gadkit.features.reference_day import with_days
-from gadkit.graph import Graph, Relation
-from gadkit.graph.mapped import columns_of
+from gadkit.graph import FeatureStore, Graph, Relation
 from gadkit.graph.table_spec import TableSpec
 
 READ_ALIKE = " Read the tables with like=model, or `gadkit prepare --like`."
@@ -101,8 +100,10 @@ class Schema:
             )
         cut = {column.name for column in graph.spec.columns if column.cut} if graph.spec else set()
         spelling = str.lower if self.spec and not self.spec.format_1 else str
-        x = columns_of(graph.x, [columns[name] for name in names])
-        for column, name in enumerate(names):
+        store, special = FeatureStore(graph.x), {*self.categories, *graph.categories, *shifts}
+        changed = {place: name for place, name in enumerate(names) if name in special}
+        x = store.columns([columns[name] for name in changed.values()])
+        for column, name in enumerate(changed.values()):
             if (name in self.categories) != (name in graph.categories) and not x[:, column].isnan().all():
                 was, now = ("categorical", "numeric") if name in self.categories else ("numeric", "categorical")
                 raise self._mismatch(graph, f"The feature {name!r} was {was} in training, but is {now} in this graph.")
@@ -115,7 +116,7 @@ class Schema:
                 x[:, column] = codes[x[:, column].nan_to_num(-1).long()]
             if name in shifts:
                 x[:, column] += shifts[name]
-        return x
+        return store.rearranged([columns[name] for name in names], list(changed), x)
 
     def _relations(self, graph: Graph) -> dict[str, Relation | np.ndarray]:
         given = dict(graph.relations)

@@ -67,14 +67,11 @@ class Outliers:
             nodes.new_zeros(len(nodes)).float(),
             nodes.new_zeros(len(graph.relations), 2, len(nodes)).float(),
         )
-        store, everyone = FeatureStore(graph.x), torch.arange(graph.num_nodes, device=graph.device)
         width = len(self.scale.numeric) + len(self.scale.indicator_columns)
         step = max(_FEWEST_COLUMNS, min(_MOST_COLUMNS, _VALUES_AT_ONCE // graph.num_nodes))
         with progress_bar("Scoring", math.ceil(width / step) + len(graph.relations), progress) as advance:
             for first in range(0, width, step):
-                block = torch.cat(
-                    [self.scale(rows)[:, first : first + step].clone() for _, rows in store.chunks(everyone)]
-                )
+                block = self.scale.columns(graph.x, first, first + step)
                 own = block.clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)[nodes]
                 lengths += own.square().sum(1)
                 for relation, (product, squares) in zip(graph.relations.values(), sums, strict=True):

@@ -5,10 +5,8 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from gadkit.graph import feature_store, mapped
+from gadkit.graph import SparseRows, feature_store, mapped
 from gadkit.graph.feature_store import FeatureStore
-
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
 
 
 @pytest.fixture(params=["dense", "sparse", "mapped"])
@@ -18,7 +16,7 @@ def both(request, monkeypatch):
     values = (random.normal(size=(40, 7)) * (random.random((40, 7)) < 0.3)).astype(np.float32)
     values[::9, 2], values[5] = np.nan, 0
     x = torch.from_numpy(values.copy())
-    forms = {"dense": x, "sparse": x.to_sparse_csr(), "mapped": mapped.spilled([x], x.dtype).view(x.shape)}
+    forms = {"dense": x, "sparse": SparseRows.from_scipy(values), "mapped": mapped.spilled([x], x.dtype).view(x.shape)}
     store = FeatureStore(forms[request.param])
     assert (store.is_sparse, store.on_disk) == (request.param == "sparse", request.param == "mapped")
     return store, values
@@ -34,9 +32,16 @@ def test_rows_and_columns(both, rows, columns):
     np.testing.assert_array_equal(store.missing(nodes), np.isnan(values[rows]).sum(0))
 
 
+def test_columns_are_rearranged_and_replaced(both):
+    store, values = both
+    x = store.rearranged([6, 2, 3], [2, 0], torch.arange(80.0).view(40, 2))
+    assert isinstance(x, SparseRows) == store.is_sparse
+    np.testing.assert_array_equal(x, np.stack([np.arange(1, 80, 2), values[:, 2], np.arange(0, 80, 2)], 1))
+
+
 def test_a_subset_is_sparse_if_the_features_are(both):
     (store, values), nodes = both, torch.tensor([9, 3, 5])
     subset, matrix = store.subset(nodes), store.matrix(nodes)
-    assert (subset.layout == torch.sparse_csr) == sp.issparse(matrix) == store.is_sparse
+    assert isinstance(subset, SparseRows) == sp.issparse(matrix) == store.is_sparse
     np.testing.assert_array_equal(subset.to_dense(), values[nodes])
     np.testing.assert_array_equal(sp.csr_matrix(matrix).toarray(), values[nodes])

@@ -8,8 +8,7 @@ import numpy as np
 from gadkit.analysis import spectrum
 from gadkit.analysis.report.charts import Axis, Chart
 from gadkit.explain.values import feature_name, typical_values
-from gadkit.graph import Graph
-from gadkit.graph.mapped import columns_of
+from gadkit.graph import FeatureStore, Graph
 
 _FEATURES, _RELATIONS, _ORDER, _POINTS = 8, 3, 24, 41
 # A large graph gets fewer features, down to one, so that they hold about this many values.
@@ -28,7 +27,7 @@ def energy_by_frequency(graph: Graph, relations: Sequence[str]) -> Chart | None:
         return None
     count = min(_FEATURES, math.ceil(_VALUES / graph.num_nodes))
     columns = varying[:: math.ceil(len(varying) / count)]
-    signals = columns_of(graph.x, columns).double()
+    signals = FeatureStore(graph.x).columns(columns).double()
     for place, column in enumerate(columns.tolist()):
         if feature_name(graph, column) in graph.categories:
             signals[:, place] = signals[:, place] == typical[column]

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError, unknown_name
-from gadkit.graph import Graph
-from gadkit.graph.mapped import blocks, columns_of
+from gadkit.graph import FeatureStore, Graph
+from gadkit.graph.mapped import blocks
 
 CATEGORY_VALUES = 8
 # Bounds the working memory, which is a few chunks, whatever the number of features.
@@ -40,7 +40,7 @@ class Signals:
         for name in chosen("feature", features, names):
             column = column_of[name]
             if name in graph.categories:
-                found = _indicators(name, column, columns_of(graph.x, [column])[:, 0], graph.categories[name])
+                found = _indicators(name, column, FeatureStore(graph.x).columns([column])[:, 0], graph.categories[name])
             else:
                 found = [Signal(name, column)] if nonzero[column] else []
             members += found
@@ -58,7 +58,8 @@ class Signals:
         width = min(max(_CHUNK_VALUES // len(self.x), _CHUNK_WIDTHS[0]), _CHUNK_WIDTHS[1])
         for start in range(0, len(self.members), width):
             _, columns, codes = zip(*self.members[start : start + width], strict=True)
-            values = columns_of(self.x, list(columns))
+            distinct, places = torch.tensor(columns, device=self.x.device).unique(return_inverse=True)
+            values = FeatureStore(self.x).columns(distinct)[:, places]
             values = values if nodes is None else values[nodes]
             wanted, missing = values.new_tensor(codes), values.isnan()
             values = torch.where(wanted >= 0, values == wanted, values).masked_fill_(missing, 0)

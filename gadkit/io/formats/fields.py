@@ -22,7 +22,7 @@ MASKS = tuple(
     for parts in (("train",), ("val", "valid"), ("test",))
 )
 NODE_FIELDS = {*FEATURES, *LABELS, *(name for spellings in MASKS for name in spellings)}
-MAX_UNSTORED_VALUES = 2**30
+MAX_UNSTORED_VALUES, MAX_SPARSE_SIDE = 2**30, 2**28
 # Amazon's first users have no labels, yet are stored as normal.
 _AMAZON_RELATIONS = {"net_upu", "net_usu", "net_uvu"}
 _AMAZON_NODES = 11_944
@@ -95,6 +95,14 @@ def require_room(name: str, shape: Sequence[int]) -> None:
     """For an array that is stored sparse or broadcast, so that the size of its file says nothing of its own."""
     if math.prod(shape) > MAX_UNSTORED_VALUES:
         raise InputError(f"{name} claims shape {tuple(shape)}; at most {MAX_UNSTORED_VALUES:,} values are made dense.")
+
+
+def require_room_for_sparse(name: str, shape: Sequence[int]) -> None:
+    """A matrix of features stays sparse, but each of its rows and columns takes memory."""
+    if name not in FEATURES or len(shape) != 2:
+        require_room(name, shape)
+    elif max(shape) > MAX_SPARSE_SIDE:
+        raise InputError(f"{name} claims shape {tuple(shape)}; a side may be at most {MAX_SPARSE_SIDE:,} long.")
 
 
 def require_one_node_type(node_types: Sequence[str]) -> None:

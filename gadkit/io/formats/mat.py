@@ -15,7 +15,7 @@ from gadkit.io.formats.fields import (
     UNNAMED_RELATION,
     Contents,
     require,
-    require_room,
+    require_room_for_sparse,
     spelling_in,
     stored_labels,
 )
@@ -33,7 +33,7 @@ def read(path: Path) -> Contents:
             if matrix.format != "coo":
                 matrix.check_format(full_check=True)
             if name in NODE_FIELDS:
-                require_room(name, matrix.shape)
+                require_room_for_sparse(name, matrix.shape)
                 fields[name] = matrix.astype(np.float32)
     num_nodes = require(fields, FEATURES, "features").shape[0]
     matrices = {name: matrix for name, matrix in fields.items() if name.startswith("net_")}

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from gadkit.errors import InputError
-from gadkit.graph import Edges
-from gadkit.graph.arrays import as_array
+from gadkit.graph import Edges, SparseRows
+from gadkit.graph.arrays import as_array, as_sparse
 from gadkit.graph.building import build_relation
 from gadkit.io.formats.fields import (
     FEATURES,
@@ -22,6 +22,7 @@ from gadkit.io.formats.fields import (
     require,
     require_one_node_type,
     require_room,
+    require_room_for_sparse,
     stored_labels,
     warn_of_unused,
 )
@@ -96,11 +97,18 @@ def _degrees(relations: Mapping[str, Edges], num_nodes: int) -> np.ndarray:
 
 def _arrays(store: Mapping[str, Any]) -> dict[str, Any]:
     """With the attributes that are read as NumPy arrays. Others may be large, such as a sparse adjacency matrix."""
-    used = {name: value for name, value in store.items() if name in _USED and value is not None}
-    for name, value in used.items():
-        if isinstance(value, torch.Tensor) and not _is_stored_in_full(value):
-            require_room(name, value.shape)
-    return {name: as_array(value, name) if name in used else value for name, value in store.items()}
+    return {name: value if name not in _USED or value is None else _array(name, value) for name, value in store.items()}
+
+
+def _array(name: str, value: Any) -> Any:
+    if name in FEATURES and isinstance(value, SparseRows):
+        return value
+    if name in FEATURES and (matrix := as_sparse(value, name)) is not None:
+        require_room_for_sparse(name, matrix.shape)
+        return matrix
+    if isinstance(value, torch.Tensor) and not _is_stored_in_full(value):
+        require_room(name, value.shape)
+    return as_array(value, name)
 
 
 def _is_stored_in_full(tensor: torch.Tensor) -> bool:

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError
-from gadkit.graph import Graph, Relation, Split
+from gadkit.graph import Graph, Relation, SparseRows, Split
 from gadkit.graph.adjacency import Adjacency, require_columns
 from gadkit.graph.checked import Checksums
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.mapped import map_array, spans
+from gadkit.graph.mapped import blocks, map_array, spans
 from gadkit.graph.stored_ids import StoredIds
 from gadkit.graph.table_spec import TableSpec
 from gadkit.io.store.layout import MANIFEST, SIDES, STORE_VERSION, file_of, is_store, manifest_digest
@@ -43,7 +43,7 @@ def open_store(path: str | os.PathLike[str]) -> Graph:
 class _Reader:
     def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
         self.folder, self.manifest, self.arrays = folder, manifest, manifest["arrays"]
-        self.num_nodes, self.num_features = self.arrays["x"]["shape"]
+        self.num_nodes, self.num_features = self.arrays.get("x", manifest)["shape"]
 
     def graph(self) -> Graph:
         manifest, nodes, ids = self.manifest, self.num_nodes, None
@@ -59,7 +59,7 @@ class _Reader:
             Split(*(self._array(f"split{at}.{part}", "<i8") for part in parts)) for at in range(manifest["splits"])
         ]
         return Graph.unchecked(
-            self._array("x", "<f4", nodes, self.num_features),
+            self._features(),
             {name: self._relation(f"relation{at}") for at, name in enumerate(manifest["relations"])},
             self._array("y", "<i8", nodes) if "y" in self.arrays else None,
             ids,
@@ -69,6 +69,15 @@ class _Reader:
             TableSpec.stored_in(manifest),
             self._array("context", "?", nodes) if "context" in self.arrays else None,
         )
+
+    def _features(self) -> Tensor:
+        if "x" in self.arrays:
+            return self._array("x", "<f4", self.num_nodes, self.num_features)
+        columns = self._array("x.columns", "<i8")
+        if any(some.min() < 0 or some.max() >= self.num_features for some in blocks(columns)):
+            raise self._checksums("x.columns").damage()
+        stored = self._array("x.stored", "<f4", len(columns))
+        return SparseRows.of(self._offsets("x.offsets", len(columns)), columns, stored, self.num_features)
 
     def _relation(self, name: str) -> Relation:
         if f"{name}.keys" in self.arrays:

@@ -17,7 +17,7 @@ from torch import Tensor
 from gadkit import __version__
 from gadkit.errors import InputError
 from gadkit.files import atomic_path, locked
-from gadkit.graph import Graph, Relation
+from gadkit.graph import Graph, Relation, SparseRows
 from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.graph import ID_BYTES
 from gadkit.graph.mapped import blocks, spans
@@ -79,7 +79,11 @@ def _require_replaceable(target: Path, shown: str | os.PathLike[str]) -> None:
 def write_store(graph: Graph, folder: Path) -> None:
     """Into an empty folder."""
     writer = _Writer(folder)
-    writer.write("x", graph.x)
+    if isinstance(graph.x, SparseRows):
+        for name in ("offsets", "columns", "stored"):
+            writer.write(f"x.{name}", getattr(graph.x, name))
+    else:
+        writer.write("x", graph.x)
     if graph.y is not None:
         writer.write("y", graph.y)
     if graph.context is not None:
@@ -96,6 +100,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         "gadkit_version": __version__,
         "relations": list(graph.relations),
         "splits": len(graph.splits),
+        "shape": graph.x.shape,
         "feature_names": graph.feature_names,
         "categories": dict(graph.categories),
         "spec": graph.spec and asdict(graph.spec),
