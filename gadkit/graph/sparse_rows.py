@@ -18,8 +18,7 @@ from gadkit.graph.transfer import Move, on_both, on_host
 MOST_DENSE = 250_000_000
 
 _DESCRIBING = {"shape", "ndim", "dtype", "layout", "is_sparse", "requires_grad", "grad_fn", "nbytes", "itemsize"}
-_DESCRIBING |= {"__len__", "size", "dim", "numel", "element_size", "is_floating_point"}
-_AS_STORED = {"device", "is_cpu", "is_cuda", "new_empty", "new_zeros", "new_ones", "new_full", "new_tensor"}
+_DESCRIBING |= {"device", "is_cpu", "is_cuda", "__len__", "size", "dim", "numel", "element_size", "is_floating_point"}
 
 
 class SparseRows(Tensor):
@@ -40,8 +39,8 @@ class SparseRows(Tensor):
     def of(
         cls, offsets: Tensor, columns: Tensor, stored: Tensor, width: int, rest: Tensor | None = None
     ) -> "SparseRows":
-        # It has no values of its own, so a call that goes round `__torch_function__` fails and reads nothing wrong.
-        x = torch.empty(len(offsets) - 1, width, dtype=torch.float32, device="meta").as_subclass(cls)
+        shape = len(offsets) - 1, width
+        x = Tensor._make_wrapper_subclass(cls, shape, dtype=torch.float32, device=stored.device)
         x.offsets, x.columns, x.stored, x.rest = offsets, columns, stored, rest
         return x
 
@@ -129,13 +128,14 @@ class SparseRows(Tensor):
             if "out" not in kwargs and (joined := _joined(x, dim)) is not None:
                 return joined
         elif isinstance(x, cls):
-            if name in _DESCRIBING or name == "flatten":
-                result = super().__torch_function__(func, (cls,), args, kwargs)
-                if name != "flatten" or result.dim() == 2:
-                    return x if name == "flatten" else result
-            elif name in _AS_STORED:
-                return func(x.stored, *args[1:], **kwargs)
-            elif name in ("to", "cpu", "cuda", "float", "detach"):
+            if name in _DESCRIBING:
+                return super().__torch_function__(func, (cls,), args, kwargs)
+            if name.startswith("new_"):
+                return func(x.stored, *_densified(args[1:]), **kwargs)
+            if name == "flatten":
+                if func(torch.empty(0, 0), *args[1:], **kwargs).dim() == 2:
+                    return x
+            elif name in ("to", "cpu", "cuda", "float"):
                 if (like := func(x.stored[:0], *args[1:], **kwargs)).dtype == x.dtype:
                     return x if like.device == x.device else x.moved(lambda each: each.to(like.device))
             elif name == "index_select" and len(args) == 3 and args[1] == 0:
@@ -143,10 +143,15 @@ class SparseRows(Tensor):
             elif func is functional.linear:
                 return _linear(*args, **kwargs)
         result = func(*_densified(args), **_densified(kwargs))
-        if isinstance(x, cls) and x._dense._version:
+        if isinstance(x, cls) and (x._dense._version or x._dense.requires_grad):
             del x._dense
             raise InputError("Sparse features cannot be changed in place; change a copy, made by .to_dense().")
         return result
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        """For the few calls that go round `__torch_function__`, such as `torch.tensor(x)`."""
+        return func(*_densified(args), **_densified(kwargs or {}))
 
     @cached_property
     def _dense(self) -> Tensor:

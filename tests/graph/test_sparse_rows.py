@@ -62,6 +62,8 @@ def test_other_calls_see_the_dense_matrix(values):
         lambda x: x.nansum(0),
         lambda x: x.double(),
         lambda x: x.flatten(),
+        lambda x: torch.as_tensor(x, dtype=torch.float64),
+        lambda x: x.detach().requires_grad_(),
         lambda x: x[[1, 2], [3, 4]],
         lambda x: x[:, None],
         lambda x: torch.stack([x, x]),
