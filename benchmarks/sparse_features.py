@@ -39,7 +39,9 @@ def main() -> None:
         subprocess.run(command, cwd=folder, check=True)
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{sizes.nodes:,} × {sizes.words:,}: {peak / 1e9:.2f} GB, {usage.ru_utime + usage.ru_stime:.0f} s of CPU time")
+    print(
+        f"{sizes.nodes:,} × {sizes.words:,}: {peak / 1e9:.2f} GB, {usage.ru_utime + usage.ru_stime:.0f} s of CPU time"
+    )
 
 
 if __name__ == "__main__":

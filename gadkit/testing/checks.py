@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gadkit.graph import Graph, SharedKey, Split, fraud_rings
+from gadkit.graph import Graph, SharedKey, SparseRows, Split, fraud_rings
 from gadkit.testing.modes import callers_modes, current_modes
 from gadkit.testing.watching import largest_allocation, parameters_read, trainable_tensors, values_handled
 from gadkit.training import Detector, load_detector
@@ -118,6 +118,18 @@ def awkward_features(make: Maker) -> None:
     _scores(model, graph.with_features(x, names, {names[6]: ["c", "new", "a"]}))
     constant = graph.with_features(torch.ones(len(x), 2))
     _scores(make().fit(constant), constant)
+
+
+def sparse_features(make: Maker) -> None:
+    """Sparse features train, and score as the same values do in a dense matrix."""
+    graph = _graph()
+    x, names = graph.x.where(graph.x > graph.x.median(0).values, 0), graph.feature_names
+    dense, sparse = graph.with_features(x, names), graph.with_features(SparseRows.from_scipy(x.numpy()), names)
+    model = make().fit(sparse)
+    expected = _scores(model, dense)
+    # Not the largest difference, since rounding may change a few nodes' choice of neighbours.
+    difference = float((_scores(model, sparse) - expected).abs().quantile(0.9))
+    _require(difference <= 1e-3 * float(expected.std()), f"Sparse features change scores by {difference:.3g}.")
 
 
 def edge_spelling(make: Maker) -> None:
@@ -242,6 +254,7 @@ CHECKS: dict[str, Callable[[Maker], None]] = {
         isolated_nodes,
         untouched_inputs,
         awkward_features,
+        sparse_features,
         edge_spelling,
         memory_growth,
         time_growth,

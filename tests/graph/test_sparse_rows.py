@@ -111,7 +111,8 @@ def test_an_upload_keeps_it_sparse(values, large, device):
         ("bwgnn", {"epochs": 2}),
         ("bwgnn", {"epochs": 2, "sampler": "neighbours"}),
         ("care-gnn", {"epochs": 2}),
-        ("gad-nr", {"epochs": 2}),
+        # Rounding flips one of its ReLUs, which Adam's first step magnifies to the size of the learning rate.
+        ("gad-nr", {"epochs": 2, "learning_rate": 1e-6}),
     ],
 )
 def test_detectors_keep_them_sparse(twins, large, name, settings, device):

@@ -94,6 +94,11 @@ class ChokesOnGaps(Sound):
         return graph.x[nodes].sum(1)
 
 
+class FillsGapsInPlace(Sound):
+    def raw_scores(self, graph, nodes):
+        return graph.x.nan_to_num_()[nodes].sum(1)
+
+
 class FirstRelationOnly(Sound):
     def score(self, graph):
         return super().score(graph) * next(iter(graph.relations.values())).degree
@@ -193,6 +198,7 @@ FAULTS = [
     ("isolated_nodes", DividesByDegree, "not finite"),
     ("untouched_inputs", Scribbler, "degrees changed"),
     ("awkward_features", ChokesOnGaps, "not finite"),
+    ("sparse_features", FillsGapsInPlace, "in place"),
     ("edge_spelling", FirstRelationOnly, "edges differently"),
     ("memory_growth", Quadratic, "times the memory"),
     ("score_direction", Backwards, "lower scores"),
