@@ -16,6 +16,7 @@ from gadkit.graph.transfer import Move, on_both, on_host
 
 # No more values than these, which take 1 GB, are made dense unasked.
 MOST_DENSE = 250_000_000
+_NEAR_ZERO = 8
 
 _DESCRIBING = {"shape", "ndim", "dtype", "layout", "is_sparse", "requires_grad", "grad_fn", "nbytes", "itemsize"}
 _DESCRIBING |= {"device", "is_cpu", "is_cuda", "__len__", "size", "dim", "numel", "element_size", "is_floating_point"}
@@ -167,7 +168,12 @@ class SparseRows(Tensor):
 
     @cached_property
     def _differences(self) -> Tensor:
-        return self.stored.double() - (0 if self.rest is None else self.rest[self.columns])
+        """From `rest`. Where a column is seldom zero they cancel against it, which takes float64."""
+        if self.rest is None:
+            return self.stored
+        # A GPU is not asked, since the host would wait.
+        near = self.is_cpu and bool((self.rest.abs() <= _NEAR_ZERO).all())
+        return (self.stored if near else self.stored.double()) - self.rest[self.columns]
 
     @cached_property
     def _by_column(self) -> "SparseRows":
@@ -175,12 +181,11 @@ class SparseRows(Tensor):
 
 
 def _linear(x: SparseRows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """In float64: where a column is seldom zero, `rest` lies far from the entries, and the two terms cancel."""
     if weight.shape[1:] != x.shape[1:]:
         raise InputError(f"A layer with weights of shape {tuple(weight.shape)} cannot take {x.shape[1]} features.")
-    table = weight.T.to(torch.float64, memory_format=torch.contiguous_format)
+    table = weight.T.contiguous().to(x._differences.dtype)
     out = _Product.apply(table, x)
-    out = (out if x.rest is None else out + x.rest.double() @ table).to(weight.dtype)
+    out = (out if x.rest is None else out + x.rest.to(table.dtype) @ table).to(weight.dtype)
     return out if bias is None else out + bias
 
 

@@ -1,7 +1,7 @@
 """The columns and relations that a model was trained on, and how another graph is lined up with them."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class Schema:
             return torch.ones(graph.num_nodes, dtype=torch.bool, device="cpu")
         return ~graph.context
 
-    @property
+    @cached_property
     def category_counts(self) -> tuple[int, ...]:
         """Per column, its number of categories, or 0 for a number."""
         return tuple(len(self.categories.get(name, ())) for name in self.feature_names or [""] * self.num_features)

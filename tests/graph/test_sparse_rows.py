@@ -16,6 +16,7 @@ from gadkit.features import scaler
 from gadkit.graph import SparseRows, mapped, sparse_rows
 from gadkit.graph.transfer import upload
 from gadkit.io.store import open_store, write_store
+from gadkit.parts.batches import NeighbourBatches
 
 NODES, WIDTH = 240, 50
 NAMES, CATEGORIES = [f"c{column}" for column in range(WIDTH)], {"c3": ["a", "b", "c"]}
@@ -93,7 +94,9 @@ def test_scaling_and_a_linear_layer(values, large, method, device):
     out.backward(gradient.to(device))
     exact = x.to_dense().cpu().double()
     same(out.detach(), (exact @ weight.detach().cpu().double().T).float(), 1e-5)
-    same(weight.grad, (gradient.double().T @ exact).float(), 1e-5)
+    expected_gradient = gradient.double().T @ exact
+    units = (gradient.abs().double().T @ exact.abs()).clamp(min=1)
+    same(weight.grad.cpu() / units, expected_gradient / units, 1e-6)
 
 
 def test_an_upload_keeps_it_sparse(values, large, device):
@@ -118,6 +121,16 @@ def test_an_upload_keeps_it_sparse(values, large, device):
 def test_detectors_keep_them_sparse(twins, large, name, settings, device):
     scores = [gadkit.detector(name, device=device, progress=False, **settings).fit(each).score(each) for each in twins]
     same(*scores, 1e-3)
+
+
+def test_layer_wise_inference_writes_no_zeros(twins, large, monkeypatch, device):
+    settings = {"epochs": 1, "hidden": 8, "layers": 2, "sampler": "neighbours", "device": device, "progress": False}
+    model = gadkit.detector("h2-fdetector", **settings).fit(twins[0])
+    expected, sizes = model.score(twins[1]), []
+    monkeypatch.setattr(NeighbourBatches, "most_nodes", lambda *_: 100)
+    monkeypatch.setattr(mapped, "temporary", lambda size: sizes.append(size) or torch.empty(size))
+    same(model.score(twins[0]), expected, 1e-4)
+    assert 0 < max(sizes) < NODES * WIDTH
 
 
 def test_auto_without_labels(twins, large):
