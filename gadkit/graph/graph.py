@@ -246,7 +246,7 @@ class Graph:
         nodes = nodes.nonzero()[:, 0] if nodes.dtype == torch.bool else nodes
         relations = {name: relation.subgraph(nodes) for name, relation in self.relations.items()}
         splits = tuple(Split(*(torch.isin(nodes.cpu(), part) for part in each.parts.values())) for each in self.splits)
-        return self.at_rows(nodes, relations)._replace(_ids=self.ids_of(nodes), splits=splits)
+        return self.at_rows(nodes, relations)._replace(_ids=self.ids_of(nodes) if self.has_ids else None, splits=splits)
 
     def at_rows(self, nodes: Tensor | slice, relations: dict[str, Relation]) -> "Graph":
         """These rows' features and labels, without ids, under relations that are built for them."""

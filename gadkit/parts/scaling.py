@@ -1,7 +1,7 @@
 """Makes raw features fit for a network."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -44,6 +44,8 @@ class Scale(Encoder):
     scaled_already: Tensor
     indicator_columns: Tensor
     indicator_codes: Tensor
+    # Marks the commonest value of each category that was never missing in training. A missing one counts as that.
+    takes_missing: Tensor
 
     def __init__(self, method: Scaling = "robust", indicators_per_column: Count = 32) -> None:
         super().__init__()
@@ -67,6 +69,12 @@ class Scale(Encoder):
         self.register_buffer("indicator_columns", torch.repeat_interleave(counts.clamp(max=self.indicators_per_column)))
         self.register_buffer("scaled_already", torch.tensor(False))
         self.register_buffer("indicator_codes", torch.zeros(len(self.indicator_columns)))
+        self.register_buffer("takes_missing", torch.zeros(len(self.indicator_columns), dtype=torch.bool))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        # In model files of format 1, a missing category has no indicator.
+        state_dict.setdefault(f"{prefix}takes_missing", torch.zeros_like(self.takes_missing))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def start(self, state: State) -> None:
         x = take(state["x"], sample_rows(state["x"], state.seed)).to(self.median.device)
@@ -74,6 +82,7 @@ class Scale(Encoder):
             slots, codes = self.indicator_columns == column, x[:, column]
             counts = torch.bincount(codes[~codes.isnan()].long(), minlength=state.category_counts[column])
             self.indicator_codes[slots] = counts.argsort(descending=True, stable=True)[: int(slots.sum())].float()
+            self.takes_missing[slots.nonzero()[0]] = ~codes.isnan().any()
         if isinstance(x, SparseRows) and x.rest is None:
             x = x.at_columns(self.numeric)
             self.scaled_already.copy_(~(x.stored.abs() > 1).any() & bool(len(self.numeric)))
@@ -116,7 +125,10 @@ class Scale(Encoder):
     def _indicators(self, x: Tensor, slots: slice = slice(None)) -> Tensor:
         columns = distinct(self.indicator_columns)
         codes = FeatureStore(x).columns(columns)[:, torch.searchsorted(columns, self.indicator_columns[slots])]
-        return (codes == self.indicator_codes[slots]).float()
+        return self._matches(codes, slots).float()
+
+    def _matches(self, codes: Tensor, slots: slice = slice(None)) -> Tensor:
+        return (codes == self.indicator_codes[slots]) | (codes.isnan() & self.takes_missing[slots])
 
     def columns(self, x: Tensor, first: int, last: int) -> Tensor:
         """`self(x)[:, first:last]`, dense, from only the columns that it needs. Not for `row-sum`."""
@@ -146,7 +158,7 @@ class Scale(Encoder):
                 numbers = self._numbers(given if count == x.shape[1] else given[:, self.numeric])
                 if self.method == "row-sum":
                     numbers /= numbers.abs().sum(1, keepdim=True) + 0.01
-                result[:, :count], result[:, count:] = numbers, given[:, self.indicator_columns] == self.indicator_codes
+                result[:, :count], result[:, count:] = numbers, self._matches(given[:, self.indicator_columns])
         return out
 
     def run(self, state: State) -> None:

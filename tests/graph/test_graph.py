@@ -219,3 +219,9 @@ def test_a_graph_does_not_depend_on_torchs_defaults(tmp_path, dtype):
 def test_a_graph_is_no_array():
     with pytest.raises(gadkit.InputError, match="ParameterGrid"):
         np.asarray(gadkit.Graph([[1.0]]))
+
+
+def test_a_subgraph_has_ids_only_if_the_graph_does():
+    nodes, x = torch.tensor([2, 0]), torch.eye(3)
+    assert Graph(x).subgraph(nodes).ids is None
+    assert Graph(x, ids=["a", "b", "c"]).subgraph(nodes).ids.tolist() == ["c", "a"]

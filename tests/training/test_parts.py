@@ -51,6 +51,13 @@ def test_the_commonest_categories_become_indicators():
     assert scaled(x, "robust", (3,), indicators_per_column=2).tolist() == expected
 
 
+def test_a_category_that_was_never_missing_reads_as_its_commonest_value():
+    state, scale = state_of([0] * 3, (3, 2), x=torch.tensor([[2.0, 1], [2, torch.nan], [0, 1]])), parts.Scale()
+    scale.build(state)
+    scale.start(state)
+    assert scale(torch.full((1, 2), torch.nan)).tolist() == [[1, 0, 0, 0, 0]]
+
+
 def test_losses_by_hand():
     # Every node is given a probability of 3/4 of being normal.
     state = state_of([0, 0, 0, 1, -1], logits=torch.tensor([[math.log(3), 0]]).expand(5, 2))
