@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.graph.table_spec import EMPTY, TEXT, ColumnSpec, EdgeSpec, Options, TableSpec
+from gadkit.graph.table_spec import EMPTY, NUMBER, TEXT, ColumnSpec, EdgeSpec, Options, TableSpec
+from gadkit.io.tables.columns import describe
 from gadkit.io.tables.keys import learn_categories, learn_key
 from gadkit.io.tables.kinds import infer_column
 from gadkit.io.tables.labels import label_column, other_labels
@@ -52,14 +53,18 @@ def with_categories(spec: TableSpec, nodes: Table, past: np.ndarray) -> TableSpe
 
 def later_spec(trained: TableSpec, given: dict[str, Any]) -> TableSpec:
     """With the options given for later tables, which may name their ids and spell their labels differently."""
-    features = tuple(each.name for own in (trained.columns, *(own.columns for own in trained.edges)) for each in own)
+    of_edges = (column for own in trained.edges for column in own.columns)
+    features = {folded(column.name): column for column in (*trained.columns, *of_edges)}
     for name in given.keys() & _FIXED:
         stored = getattr(trained.options, name)
         new = _folded_all(given[name]) - _folded_all(stored)
         # A column that is no feature is ignored anyway.
-        if new & _folded_all(features) if name == "ignore" else new:
+        if new & features.keys() if name == "ignore" else new:
             was = f"with {stored!r}" if stored else "without it"
             raise InputError(f"Leave out --{name.replace('_', '-')}, or fit again: the model was trained {was}.")
+    for name, form in given.get("date_format", ()):
+        if (known := features.get(folded(name))) and known.is_time == (form == NUMBER):
+            raise InputError(f"Leave out --date-format {name}={form}, or fit again: {name!r} held {describe(known)}.")
     # Most encodings accept any bytes, so a remembered one would garble UTF-8 without an error.
     changes: dict[str, Any] = dict.fromkeys(("encoding", "separator", "as_of"))
     changes |= {name: value for name, value in given.items() if name not in _FIXED}

@@ -7,12 +7,12 @@ import numpy as np
 from gadkit.graph.table_spec import TEXT, ColumnSpec
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Table, literals
+from gadkit.io.tables.table import Column, Table, literals
 
 MOST_CATEGORIES = 128
 # Fewer different values than this are categories, even if none repeats.
 _FEWEST_UNIQUE = 20
-_WHITE_SPACE = " \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_WHITE_SPACE = " \t\r\n\u2007\u2009\u200b\u202f\u3000\ufeff"
 _NEVER_A_KEY = (
     r"[(\[<]?(undefined|null|none|n/?a|unknown|empty|blank|missing|unspecified|redacted|no data"
     r"|not[ _](set|available|provided|applicable|specified|given|found|known))[)\]>]?|[-_.?*#:/]+|0+([-:.]0+){2,}"
@@ -26,8 +26,9 @@ _FEWEST_ROWS, _TIMES_COMMONER = 10, 4
 
 
 def _spelling(text: str) -> str:
-    """Some systems store an accent as a character of its own."""
-    return f"nullif(trim(nfc_normalize({text}), '{_WHITE_SPACE}'), '')"
+    """Some systems store an accent as a character of its own. Trimming is slow, so plain text is spared it."""
+    tidy = f"nullif(trim(replace(nfc_normalize({text}), '\u00a0', ' '), '{_WHITE_SPACE}'), '')"
+    return f"CASE WHEN regexp_full_match({text}, '[!-~]([ -~]*[!-~])?') THEN {text} ELSE {tidy} END"
 
 
 def _key(text: str) -> str:
@@ -65,33 +66,35 @@ def read_categories(table: Table, column: ColumnSpec, format_1: bool) -> np.ndar
 
 
 def learn_key(table: Table, name: str) -> ColumnSpec:
-    text, placeholders = table.text(name), _placeholders(table, name)
-    merged = table.anywhere(f"{_key(text)} != {text}")
-    merged = merged and table.values(f"count(DISTINCT {_key(text)}) < count(DISTINCT {text})")[0]
+    keys = _keys(table, name, _key(table.text(name)))
+    placeholders = _placeholders(keys)
+    merged = keys.anywhere("c0 != written") and keys.values("count(DISTINCT c0) < count(DISTINCT written)")[0]
+    table.db.rows(f"DROP TABLE {keys.sql}")
     return ColumnSpec(name, TEXT, missing=placeholders, merged=bool(merged or placeholders))
 
 
 def read_keys(table: Table, column: ColumnSpec, format_1: bool) -> np.ndarray:
     """One number per distinct value, and -1 where it is missing. A placeholder may also be new since training."""
     text = table.text(column.name)
-    key, placeholders = (text, ()) if format_1 else (_key(text), _placeholders(table, column.name))
-    if placeholders:
+    keys = _keys(table, column.name, text if format_1 else _key(text))
+    if placeholders := () if format_1 else _placeholders(keys):
         shown = listed(list(map(repr, placeholders)), 5)
         table.warn(f"placeholders in the column {column.name!r} of {table.title} link nothing: {shown}.")
     missing = literals((*GAPS, *column.missing, *placeholders))
-    return table.positions(key, table.distinct(f"CASE WHEN lower({key}) NOT IN ({missing}) THEN {key} END"))
+    return keys.positions("c0", keys.distinct(f"CASE WHEN lower(c0) NOT IN ({missing}) THEN c0 END"))
 
 
-def _placeholders(table: Table, name: str) -> tuple[str, ...]:
-    keys = f"(SELECT {_key(table.text(name))} AS key FROM {table.sql}) WHERE key NOT IN ({literals(GAPS)})"
-    like = f"regexp_full_match(key, '{_NEVER_A_KEY}|{_MAYBE_NO_KEY}')"
-    found = table.db.rows(
-        f"SELECT key, count(*) AS n, regexp_full_match(key, '{_NEVER_A_KEY}') AS never FROM {keys} AND {like} "
-        f"GROUP BY key HAVING never OR n >= {_FEWEST_ROWS} ORDER BY n DESC, key LIMIT {MOST_CATEGORIES}"
+def _keys(table: Table, name: str, key: str) -> Table:
+    stored = table.db.store(f"SELECT {key} AS c0, {table.text(name)} AS written FROM {table.sql}")
+    return Table(table.db, stored, table.title, (Column(name, "c0"),))
+
+
+def _placeholders(keys: Table) -> tuple[str, ...]:
+    like, real = f"regexp_full_match(c0, '{_NEVER_A_KEY}|{_MAYBE_NO_KEY}')", f"c0 NOT IN ({literals(GAPS)})"
+    found = keys.db.rows(
+        f"SELECT c0, count(*) AS n, regexp_full_match(c0, '{_NEVER_A_KEY}') AS never FROM {keys.sql} WHERE {like} "
+        f"GROUP BY c0 HAVING {real} AND (never OR n >= {_FEWEST_ROWS}) ORDER BY n DESC, c0 LIMIT {MOST_CATEGORIES}"
     )
-    usual = 0
-    if not all(never for _, _, never in found):
-        usual = table.db.rows(f"SELECT max(n) FROM (SELECT count(*) AS n FROM {keys} AND NOT {like} GROUP BY key)")[0][
-            0
-        ]
-    return tuple(key for key, count, never in found if never or count >= _TIMES_COMMONER * (usual or 0))
+    counts = f"SELECT count(*) AS n FROM {keys.sql} WHERE {real} AND NOT {like} GROUP BY c0"
+    usual = 0 if all(never for *_, never in found) else keys.db.rows(f"SELECT max(n) FROM ({counts})")[0][0] or 0
+    return tuple(key for key, count, never in found if never or count >= _TIMES_COMMONER * usual)

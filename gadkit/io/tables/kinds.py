@@ -1,14 +1,13 @@
 """What a column holds: numbers, text, times or nothing. A sample tells; reading the column then checks every cell."""
 
 import re
-from collections import Counter
-from typing import NamedTuple
+from statistics import mode
 
 import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EMPTY, NUMBER, STEPS, TEXT, ColumnSpec, Options
-from gadkit.io.tables.numbers import CURRENCY_CODES, GAPS, NO, YES, is_currency, number_sql, unit_sql
+from gadkit.io.tables.numbers import CURRENCY_CODES, GAPS, NO, YES, is_currency, number_sql, unit_of
 from gadkit.io.tables.table import Table, literals
 from gadkit.io.tables.times import AS_NUMBERS, COMPACT, DATE, EXCEL, format_of, order_of
 
@@ -38,13 +37,6 @@ _NAMED_AS_TIME = re.compile(
 )
 
 
-class _Cell(NamedTuple):
-    text: str
-    number: float | None
-    # Of an amount that is no bare number.
-    unit: str | None
-
-
 def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
@@ -67,9 +59,9 @@ def infer_column(table: Table, name: str, options: Options, as_time: bool = Fals
         return ColumnSpec(name, EMPTY)
     # A column of mostly "NA" may have no value in the sample.
     sample = _sample(table, name, options, 1 + filled // _SAMPLE_ROWS) or _sample(table, name, options, 1)
-    numbers = np.array([cell.number for cell in sample if cell.number is not None])
-    strays = [cell for cell in sample if cell.number is None]
-    if sum(bool(_LIKE_A_DATE.fullmatch(cell.text)) for cell in strays) > len(sample) / 2:
+    numbers = np.array([number for _, number in sample if number is not None])
+    strays = [cell for cell, number in sample if number is None]
+    if sum(map(bool, map(_LIKE_A_DATE.fullmatch, strays))) > len(sample) / 2:
         return ColumnSpec(name, order_of(table, name))
     if not sample or (named_as_id(name) and not as_time):
         return ColumnSpec(name, TEXT)
@@ -77,37 +69,34 @@ def infer_column(table: Table, name: str, options: Options, as_time: bool = Fals
         return ColumnSpec(name, kind)
     if as_time:
         return ColumnSpec(name, STEPS if len(numbers) else TEXT)
-    one_unit = len({cell.unit for cell in strays}) == 1 and len(set(strays)) > _FEW_CODES
-    amounts = [cell for cell in strays if _is_amount(cell, one_unit)]
-    words = sum(cell.text.lower() in YES + NO for cell in sample)
+    units = {cell: unit_of(cell) for cell in set(strays)}
+    one_unit = len(set(units.values())) == 1 and len(units) > _FEW_CODES
+    is_amount = {cell: _is_amount(cell, unit, one_unit) for cell, unit in units.items()}
+    amounts = [cell for cell in strays if is_amount[cell]]
+    words = sum(cell.lower() in YES + NO for cell, _ in sample)
     repeated_codes = len(set(sample)) <= _FEW_CODES and len(strays) >= max(2, len(sample) / 10)
     are_codes = (numbers == numbers.round()).all() and not amounts and (len(set(strays)) > _FEW_CODES or repeated_codes)
     if strays and (are_codes or len(numbers) - words + len(amounts) <= len(sample) / 2):
         return ColumnSpec(name, TEXT)
-    units = Counter(cell.unit for cell in amounts if cell.unit).most_common(1)
-    return ColumnSpec(name, NUMBER, unit=units[0][0] if units else "")
+    return ColumnSpec(name, NUMBER, unit=mode([unit for cell in amounts if (unit := units[cell])] or [""]))
 
 
-def _sample(table: Table, name: str, options: Options, one_in: int) -> list[_Cell]:
-    """Cells that are not missing."""
+def _sample(table: Table, name: str, options: Options, one_in: int) -> list[tuple[str, float | None]]:
+    """Cells that are not missing, each with the bare number that it spells."""
     text = table.text(name)
-    rows = table.db.rows(
-        f"SELECT {text}, {number_sql(table, name, options.decimal_comma)} AS number, "
-        f"CASE WHEN number IS NULL THEN {unit_sql(text)} END FROM {table.sql} "
-        f"WHERE hash(rowid) % {one_in} = 0 AND lower({text}) NOT IN ({literals(GAPS)}) LIMIT {2 * _SAMPLE_ROWS}"
+    return table.db.rows(
+        f"SELECT {text}, {number_sql(table, name, options.decimal_comma)} FROM {table.sql} WHERE CASE "
+        f"WHEN hash(rowid) % {one_in} = 0 THEN lower({text}) NOT IN ({literals(GAPS)}) END LIMIT {2 * _SAMPLE_ROWS}"
     )
-    return list(map(_Cell._make, rows))
 
 
-def _is_amount(cell: _Cell, one_unit: bool) -> bool:
+def _is_amount(cell: str, unit: str | None, one_unit: bool) -> bool:
     """Unlike the codes R2, iOS 17.2 and 5G."""
-    if not cell.unit:
-        return bool(_LIKE_A_NUMBER.fullmatch(cell.text))
-    if not cell.unit.isalpha() or _LIKE_A_NUMBER.fullmatch(cell.text):
-        return True
-    if is_currency(cell.unit):
-        return bool(re.search(r"[\s.,]", cell.text)) or (one_unit and cell.text[0].isdigit())
-    return bool(re.fullmatch(r"[-(]?[\d,.]*\d([.,]\d+\)? \w{1,3}" + r"| \w+|[.,]\d+\w+" * one_unit + ")", cell.text))
+    if (like_a_number := bool(_LIKE_A_NUMBER.fullmatch(cell))) or not unit:
+        return like_a_number
+    if unit.endswith("%") or is_currency(unit):
+        return not unit.isalpha() or bool(re.search(r"[\s.,]", cell)) or (one_unit and cell[0].isdigit())
+    return bool(re.fullmatch(r"[-(]?[\d,.]*\d([.,]\d+\)? \w{1,3}" + r"| \w+|[.,]\d+\w+" * one_unit + ")", cell))
 
 
 def _kind_of_time(table: Table, name: str, numbers: np.ndarray, as_time: bool) -> str | None:

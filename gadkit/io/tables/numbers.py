@@ -20,13 +20,16 @@ _CURRENCY_WORDS = f"{CURRENCY_CODES}|aed|sar|idr|ngn|kes|php|thb|myr|rmb|r|rs|rp
 # In amounts of these, a comma groups thousands.
 _WITH_DECIMAL_POINT = ("$", "us$", "£", "¥", "₹", "rs")
 
-_SPACE, _UNIT = r"[\s\pZ]*", r"(\pL{0,2}\p{Sc}|%|\pL{1,6}\.?)?"
-_DIGITS = r"(\d([\d.,'’\pZ]*\d)?|\.\d+)"
-_SIGNED, _BRACKETED = (
-    ("[-+−]?", _UNIT, "[-−]?", _DIGITS, _UNIT, "-?"),
-    (_UNIT, r"\(", _UNIT, _DIGITS, _UNIT, r"\)", _UNIT),
-)
-_AMOUNT = "|".join(_SPACE.join(("", *parts, "")) for parts in (_SIGNED, _BRACKETED))
+# Python and DuckDB read these patterns alike. Unicode's own classes take DuckDB a long time to compile.
+_LETTER, _SIGN, _BLANK = "A-Za-z\u00c0-\u1fff\u3040-\ud7ff", "$¢£¥\u20a0-\u20bf", " \t\u00a0\u2009\u202f"
+_SPACE, _UNIT = f"[{_BLANK}]*", f"([A-Za-z]{{0,2}}[{_SIGN}]|%|[{_LETTER}]{{1,6}}[.]?)?"
+_NO_UNIT = f"[^{_LETTER}{_SIGN}%]+"
+# As in $1.2K.
+_SCALED = f"([{_SIGN}])(k|m|bn?)$"
+_DIGITS = f"([0-9]([0-9.,'’{_BLANK}]*[0-9])?|[.][0-9]+)"
+_SIGNED = "[-+−]?", _UNIT, "[-−]?", _DIGITS, _UNIT, "-?"
+_BRACKETED = _UNIT, "[(]", _UNIT, _DIGITS, _UNIT, "[)]", _UNIT
+_AMOUNT = re.compile(f"(?:{_SPACE.join(_SIGNED)}|{_SPACE.join(_BRACKETED)}){_SPACE}")
 _WITH_DECIMAL_COMMA = r"[-+]?(\d{1,3}([\pZ.]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?"
 _COMMA_GROUPS = r"[1-9]\d{0,2}(,\d{2,3})*,\d{3}"
 # A comma cannot be the decimal mark if a point or another comma follows it.
@@ -59,10 +62,13 @@ def number_sql(table: Table, name: str, decimal_comma: bool | None, underscores:
     return f"coalesce({parsed}, {gap_sql(text)}, {words})"
 
 
-def unit_sql(text: str) -> str:
-    """The letters and signs around an amount, in lower case. NULL for a cell that is no amount."""
-    unit = f"lower(regexp_replace({text}, '[^\\pL\\p{{Sc}}%]+', '', 'g'))"
-    return f"CASE WHEN regexp_full_match({text}, {literals([_AMOUNT])}) THEN {unit} END"
+def unit_of(cell: str) -> str | None:
+    """The letters and signs around an amount, in lower case. None for a cell that is no amount."""
+    return (
+        re.sub(_SCALED, r"\1", re.sub(_NO_UNIT, "", cell).lower())
+        if len(cell) < 50 and _AMOUNT.fullmatch(cell)
+        else None
+    )
 
 
 def read_numbers(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
@@ -88,10 +94,13 @@ def read_numbers(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarra
 
 def _read_amounts(table: Table, column: ColumnSpec, bare: str, decimal_comma: bool | None, out: np.ndarray) -> None:
     name, text = column.name, table.text(column.name)
-    digits = f"regexp_extract(regexp_replace({text}, '\\pL\\.', 'x'), {literals([_DIGITS])})"
+    is_amount = f"bare IS NULL AND regexp_full_match({text}, {literals([_AMOUNT.pattern])})"
+    marks = f"lower(regexp_replace({text}, '{_NO_UNIT}', '', 'g'))"
+    digits = f"regexp_extract(regexp_replace({text}, '[{_LETTER}][.]', 'x'), {literals([_DIGITS])})"
     negative = f"regexp_matches({text}, '[-−(]')"
     parts = table.db.store(
-        f"SELECT {bare} AS bare, CASE WHEN bare IS NULL THEN {unit_sql(text)} END AS unit, "
+        f"SELECT {bare} AS bare, CASE WHEN {is_amount} THEN {marks} END AS marks, "
+        f"regexp_replace(marks, '{_SCALED}', '\\1') AS unit, "
         f"CASE WHEN unit NOT NULL THEN {digits} END AS digits, {negative} AS negative FROM {table.sql}"
     )
 
@@ -117,7 +126,8 @@ def _read_amounts(table: Table, column: ColumnSpec, bare: str, decimal_comma: bo
         )
         if not grouped and unit not in ("", "%"):
             _refuse_possible_thousands(table, name, f"nullif({digits}, '')", is_currency(unit))
-    amount = f"coalesce(bare, {size} * if(negative, -1, 1) / {100 if unit == '%' else 1})"
+    scale = "CASE WHEN marks = unit THEN 1 WHEN marks LIKE '%k' THEN 1e3 WHEN marks LIKE '%m' THEN 1e6 ELSE 1e9 END"
+    amount = f"coalesce(bare, {size} * {scale} * if(negative, -1, 1) / {100 if unit == '%' else 1})"
     if (row := table.fill(out, amount, parts)) is not None:
         raise table.error(name, row, f"is not a number with at most one unit. {_BOTH_OPTIONS} {_OTHER_ROLES}")
     table.db.rows(f"DROP TABLE {parts}")

@@ -5,6 +5,7 @@ import glob
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import multimode
@@ -70,7 +71,9 @@ def read_text(db: Database, path: Path, title: str, hints: Hints) -> Table:
         table = replace(table, columns=table.columns[:-1])
     for column in table.columns[len(rows[first]) :]:
         table.refuse(column.name, table.values(f"{column.sql} NOT NULL"), "lies beyond the header's last column.")
-    _refuse_swallowed_rows(table)
+    with path.open("rb") as file:
+        if any(b'"' in block for block in iter(partial(file.read, 1 << 20), b"")):
+            _refuse_swallowed_rows(table)
     return table
 
 

@@ -42,7 +42,7 @@ def read_days(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
     """(rows,) float64 days since 1970 in UTC, or steps, with NaN for missing values."""
     import duckdb
 
-    name, form = column.name, format_of(column.name, spec.options)
+    name, form = column.name, None if column.kind == STEPS else format_of(column.name, spec.options)
     text, values = table.text(name), table.db.space.empty(np.float64, table.num_rows)
     whole = _whole_cell(table, column, form, spec)
     try:

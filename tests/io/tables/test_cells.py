@@ -42,6 +42,7 @@ def trained_on(tables):
         (["12%", "-3.5 %", "0", "NA"], [0.12, -0.035, 0, NAN]),
         (["Rs. 35.00", "Rs.1,20,000", "rs 2"], [35, 120_000, 2]),
         (["35 kr", "1\u00a0200 kr"], [35, 1200]),
+        (["$950", "$1.2K", "$2M"], [950, 1200, 2e6]),
         (["R 35.00", "R 2.50"], [35, 2.5]),
         (["28.75 EUR", "EUR 1"], [28.75, 1]),
         ([f"{count} kg" for count in range(20)], range(20)),
@@ -61,7 +62,6 @@ def test_amounts_with_a_decimal_comma(read):
         (["$5", "$6", "€7"], "row 4: '€7' is not in '\\$'"),
         (["5%", "6%", "7"], "row 4: '7' is not in '%'"),
         (["35.00 CR", "2.00 CR", "3.50"], "row 4"),
-        (["$950", "$20", "$1.2K"], "row 4"),
         (["3,50 €", "4 €"], "row 2.*--decimal-comma"),
         (["1.200 kr", "2.500 kr"], "row 2.*thousands"),
         (["1 days 00:00:00", "2 days 00:00:00"], "row 2.*unit"),
@@ -119,6 +119,8 @@ def test_a_format_settles_the_order_and_is_remembered(read):
         read(["01/07/2024"])
     model = trained_on(read(["01/07/2024"] * 10, date_format="x=%d/%m/%Y", as_of="2024-07-15"))
     assert read(["05/07/2024", "2024-07-13"], like=model, as_of="2024-07-15").graph.x[:, 0].tolist() == [10, 2]
+    with pytest.raises(InputError, match="held dates"):
+        read([3], like=model, date_format="x=number")
     for form, cause in (
         ("x=%d/%m/%Y", "does not fit"),
         ("x=%Q", "no format"),
