@@ -70,8 +70,9 @@ stage_build() {
   [ "$(cat "$site/sources" 2>/dev/null)" != "$CUDAARCHS $sources" ] || return 0
   # setuptools would also pack what an earlier build left.
   rm -rf "$site" build/lib.*
-  GADKIT_CUDA=1 PIP_NO_INDEX=1 step build "$python" -m pip install -v --no-build-isolation --no-deps --target "$site" . &&
-    step info "$python" -m gadkit info && echo "$CUDAARCHS $sources" >"$site/sources"
+  GADKIT_CUDA=1 PIP_NO_INDEX=1 step build bash -c \
+    '"$python" -m pip install -v --no-build-isolation --no-deps --target "$site" . && "$python" -m gadkit info' &&
+    echo "$CUDAARCHS $sources" >"$site/sources"
 }
 
 stage_tests() {

@@ -37,3 +37,8 @@ expect "  $work/bin/nvcc failed (*out of order*NVIDIA's*nvidia-cuda-nvcc*set CUD
 
 echo "GADKIT_CUDA=1 makes that an error."
 expect '*GADKIT_CUDA is set, but*out of order*Failed*' "$(GADKIT_CUDA=1 CUDACXX=$work/bin/nvcc install)"
+
+echo "On Windows the build stops at once."
+"$pip" install -q setuptools
+on_windows='import runpy, sys, setuptools.command.build_ext; sys.platform = "win32"; runpy.run_path("tree/setup.py")'
+expect '*WSL*' "$(venv/bin/python -c "$on_windows" 2>&1)"
