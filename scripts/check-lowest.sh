@@ -17,6 +17,6 @@ export UV_CACHE_DIR=$work/cache VIRTUAL_ENV=$work/venv
 "$uv" pip install -q --constraints "$work/lowest.txt" "gadkit[test] @ $wheel"
 
 # Every reader and writer, every detector's fit, resume and model file, the command line, and the docs' examples.
-[ $# -gt 0 ] || set -- tests/io tests/cli/test_fit_and_score.py tests/test_docs.py \
-  tests/training/test_{checkpoints,metrics,released_models,torch_state}.py tests/ops/test_laplacian_polynomial.py
+[ $# -gt 0 ] || set -- tests/io tests/features tests/cli/test_fit_and_score.py tests/test_docs.py \
+  tests/training/test_{checkpoints,metrics,model_file,released_models,torch_state}.py tests/ops/test_laplacian_polynomial.py
 OMP_NUM_THREADS=1 PYTHONSAFEPATH=1 "$VIRTUAL_ENV/bin/pytest" -q --numprocesses auto --maxprocesses 4 --dist worksteal "$@"
