@@ -43,9 +43,11 @@ struct Call::Arguments {
     int64_t integer = 0;
     double real = 0;
     int first_view = 0, count = 0;
+    bool is_number = false, read = false;
   };
   std::vector<Value> values;
   std::vector<View> views;
+  std::vector<std::tuple<int64_t, int64_t, int64_t>> grids;
   const py::function& allocator;
 
   Arguments(const py::dict& given, const py::function& allocator) : allocator(allocator) {
@@ -58,9 +60,9 @@ struct Call::Arguments {
       else if (PyList_Check(object.ptr()))
         for (const py::handle each : object) add_view(each);
       else if (PyFloat_Check(object.ptr()))
-        value.real = object.cast<double>();
+        value.is_number = true, value.real = object.cast<double>();
       else
-        value.real = double(value.integer = object.cast<int64_t>());
+        value.is_number = true, value.real = double(value.integer = object.cast<int64_t>());
       value.count = int(views.size()) - value.first_view;
       values.push_back(value);
     }
@@ -71,36 +73,58 @@ struct Call::Arguments {
     views.push_back({address, Type(type), length, stride, second});
   }
 
-  const Value* find(const char* name) const {
-    for (const Value& value : values)
-      if (value.name == name) return &value;
+  [[noreturn]] static void refuse(std::string_view name, const char* reason) {
+    throw std::invalid_argument("kernel argument " + std::string(name) + reason);
+  }
+
+  const Value* find(std::string_view name) {
+    for (Value& value : values)
+      if (value.name == name) return value.read = true, &value;
     return nullptr;
   }
-  const Value& get(const char* name) const {
-    if (const Value* value = find(name)) return *value;
-    throw std::invalid_argument(std::string("kernel argument missing: ") + name);
+  const Value& get(const char* name) {
+    const Value* value = find(name);
+    if (!value) refuse(name, " is missing");
+    return *value;
   }
-  const View& view(const char* name, int index = 0) const {
-    if (index >= get(name).count) throw std::invalid_argument(std::string("kernel argument is no tensor: ") + name);
-    return views[get(name).first_view + index];
+  const Value& number(const char* name) {
+    const Value& value = get(name);
+    if (!value.is_number) refuse(name, " is no number");
+    return value;
+  }
+  const View& view(const char* name, int index = 0) {
+    const Value& value = get(name);
+    if (index >= value.count) refuse(name, " is no tensor");
+    return views[value.first_view + index];
   }
 };
 
 void fail(const char* message) { throw std::runtime_error(message); }
 
 void* Call::address(const char* name, int index, Type expected) const {
-  if (count(name) == 0) return nullptr;
   const View& view = arguments_.view(name, index);
-  if (view.type != expected) throw std::invalid_argument(std::string("wrong dtype for ") + name);
+  if (view.type != expected) Arguments::refuse(name, " has the wrong dtype");
   return reinterpret_cast<void*>(view.address);
 }
 int64_t Call::stride(const char* name, int index) const { return arguments_.view(name, index).stride; }
 int64_t Call::second_stride(const char* name) const { return arguments_.view(name).second_stride; }
 int64_t Call::length(const char* name) const { return count(name) ? arguments_.view(name).length : 0; }
-int Call::count(const char* name) const { return arguments_.find(name) ? arguments_.get(name).count : 0; }
+int Call::count(const char* name) const {
+  const Arguments::Value* value = arguments_.find(name);
+  return value ? value->count : 0;
+}
 Type Call::type(const char* name) const { return arguments_.view(name).type; }
-int64_t Call::integer(const char* name) const { return arguments_.get(name).integer; }
-double Call::real(const char* name) const { return arguments_.get(name).real; }
+int64_t Call::integer(const char* name) const { return arguments_.number(name).integer; }
+double Call::real(const char* name) const { return arguments_.number(name).real; }
+
+void Call::require_all_read() const {
+  for (const Arguments::Value& value : arguments_.values)
+    if (!value.read) Arguments::refuse(value.name, " is unknown");
+}
+
+void Call::report_grid(int64_t threads, int64_t tasks, int64_t longest_chain) const {
+  arguments_.grids.emplace_back(threads, tasks, longest_chain);
+}
 
 void* Call::allocate(int64_t bytes) const {
   py::gil_scoped_acquire gil;
@@ -109,8 +133,9 @@ void* Call::allocate(int64_t bytes) const {
 
 namespace {
 
-void launch(const std::string& backend, const std::string& kernel, const py::dict& values, int threads, uintptr_t stream,
-            const py::function& allocator) {
+// Returns the grids that the host back end reported.
+auto launch(const std::string& backend, const std::string& kernel, const py::dict& values, int threads,
+            uintptr_t stream, const py::function& allocator) {
 #define GADKIT_ENTRY(backend, kernel) {{#backend, #kernel}, backend::kernel},
   static const std::map<std::pair<std::string, std::string>, void (*)(const Call&)> kernels{
       GADKIT_KERNELS(GADKIT_ENTRY)};
@@ -119,6 +144,7 @@ void launch(const std::string& backend, const std::string& kernel, const py::dic
   Call::Arguments arguments(values, allocator);
   py::gil_scoped_release released;
   found->second(Call(arguments, threads, reinterpret_cast<void*>(stream)));
+  return std::move(arguments.grids);
 }
 
 // Fastest first.

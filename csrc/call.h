@@ -25,10 +25,15 @@ class Call {
   struct Arguments;
   Call(Arguments& arguments, int threads, void* stream) : threads(threads), stream(stream), arguments_(arguments) {}
 
-  // Null for an absent or empty tensor. A list's tensors are chosen by `index`.
+  // A list's tensors are chosen by `index`. An empty tensor may give null, and a missing one is an error.
   template <class T>
   T* pointer(const char* name, int index = 0) const {
     return static_cast<T*>(address(name, index, type_of(static_cast<T*>(nullptr))));
+  }
+  // Null if the tensor is absent.
+  template <class T>
+  T* optional(const char* name) const {
+    return count(name) ? pointer<T>(name) : nullptr;
   }
   // Elements from one row of a tensor to the next.
   int64_t stride(const char* name, int index = 0) const;
@@ -41,6 +46,14 @@ class Call {
   Type type(const char* name) const;
   int64_t integer(const char* name) const;
   double real(const char* name) const;
+  // Allows an argument that is not needed this time.
+  void ignore(const char* name) const { count(name); }
+  // Fails on an argument that has not been asked for. `for_each` calls it, so a kernel reads them all before that.
+  void require_all_read() const;
+
+  // The host back end tells tests what a GPU would have been given: the threads, the tasks that they share, and the
+  // most steps that one of them takes in turn.
+  void report_grid(int64_t threads, int64_t tasks, int64_t longest_chain) const;
 
   // Uninitialised device memory, aligned to 64 bytes, that lasts until the kernel's work is done.
   template <class T>

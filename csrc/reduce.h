@@ -18,6 +18,7 @@ template <int kState, class Source, class Lane>
 GADKIT_INLINE auto reduce(const Source& source, Lane lane, int64_t entry, int64_t end) {
   constexpr int kChains = kState == 1 ? Lane::kChains : 1;
   constexpr int kInFlight = kState == 1 ? Lane::kInFlight : Lane::kInFlightOfMany;
+  count_steps(end - entry);
   const auto& policy = source.policy;
   typename Source::State state{}, alternate{};
   for (; entry + kInFlight <= end; entry += kInFlight) {

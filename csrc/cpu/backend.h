@@ -30,6 +30,7 @@ constexpr int kVectorFloats = 4;
 // Calls body(i) for every i below count, in any order. A thread takes `grain` of them at a time.
 template <class Body>
 void for_each(const Call& call, int64_t count, const Body& shared, int64_t grain = 64) {
+  call.require_all_read();
   // Few, long turns keep the shared counter from costing more than short rows do.
   grain = larger(grain, count / (call.threads * 64));
 #pragma omp parallel num_threads(call.threads) if (count > grain)
@@ -42,10 +43,46 @@ void for_each(const Call& call, int64_t count, const Body& shared, int64_t grain
   }
 }
 
-// How many bodies run at once, for kernels that keep scratch memory per worker.
-inline int64_t workers(const Call& call) { return call.threads; }
+// The team of cuda/team.h, which here is one thread.
+struct Team {
+  GADKIT_INLINE bool leads() const { return true; }
 
-// Which of them runs this body.
+  template <class Body>
+  GADKIT_INLINE void each(int64_t begin, int64_t end, Body body) const {
+    for (int64_t i = begin; i < end; ++i) body(i);
+  }
+
+  template <class Term>
+  GADKIT_INLINE auto sum(int64_t begin, int64_t end, Term term) const {
+    decltype(term(begin)) result = 0;
+    for (int64_t i = begin; i < end; ++i) result += term(i);
+    return result;
+  }
+};
+
+template <class Body>
+void for_each_team(const Call& call, int64_t count, const Body& body, int64_t grain = 64) {
+  for_each(call, count, [=](int64_t i) { body(Team{}, i); }, grain);
+}
+
+template <class Body>
+void for_each_sum(const Call& call, int64_t count, int64_t /*terms*/, const Body& body) {
+  for_each_team(call, count, body, 1024);
+}
+
+GADKIT_INLINE void count_steps(int64_t) {}
+
+// Its user counts the places, which keeps that number in a register.
+template <class T>
+struct Stack {
+  static constexpr int kRoom = 16;
+  T items[kRoom];
+
+  GADKIT_INLINE void push(int64_t place, const T& item) { items[place] = item; }
+  GADKIT_INLINE T& pop(int64_t place) { return items[place]; }
+};
+
+// Which thread runs this body, for kernels that keep scratch memory per thread.
 inline int64_t worker() {
 #ifdef _OPENMP
   return omp_get_thread_num();
@@ -189,6 +226,16 @@ void with_lanes(int64_t width, Body body) {
     if (tile.second == tile.first + tile.kColumns / 2) return body(lane_for(tile));
     body(tile);
   });
+}
+
+template <class T>
+GADKIT_INLINE T read_only(const T* address) {
+  return *address;
+}
+
+template <class Lane, class T>
+GADKIT_INLINE auto read_row(Lane lane, const T* x, int64_t node, int64_t width) {
+  return lane.load(x + node * width);
 }
 
 GADKIT_INLINE float to_float(float value) { return value; }

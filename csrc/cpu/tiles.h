@@ -1,6 +1,6 @@
 // The walk over a dense relation on a CPU, where the gathered rows come from the nearest caches instead of the last.
 // Columns are copied side by side into a panel, at most 32 at a time. A thread takes a band of rows and visits one
-// block of the panel's nodes after another. A segment is what one row reads from one block; kernels/tile.cpp lists them.
+// block of the panel's nodes after another. A segment is what one row reads from one block; see kernels/tiles.cpp.
 // It serves the policies whose `fetch` reads nothing by node but x. Entries are numbered in the order of the segments.
 #pragma once
 #include "../reduce.h"
@@ -32,7 +32,7 @@ void walk_panel(const Call& call, Lane lane, T* panel, void* scratch) {
   const int64_t *offsets = call.pointer<int64_t>("offsets"), *bands = call.pointer<int64_t>("bands");
   const auto* segments = reinterpret_cast<const Segment*>(call.pointer<int32_t>("segments"));
   const uint16_t* nodes = call.pointer<uint16_t>("nodes");
-  const float *scale = call.pointer<float>("source_scale");
+  const float *scale = call.optional<float>("source_scale");
   const int64_t sources = call.length("x"), block = call.integer("block"), blocks = (sources + block - 1) / block;
   const int64_t tallest = call.integer("tallest_band");
   constexpr Lane kWhole = Lane::whole();

@@ -1,5 +1,5 @@
 // The CUDA back end. A thread owns 16 bytes of one row, so neighbouring threads read a row together.
-// Without nvcc the same bodies run thread by thread on the host, which tests their indexing where there is no GPU.
+// Without nvcc the same bodies run one after another on the host, which tests them where there is no GPU.
 #pragma once
 #include <math.h>
 #include <string.h>
@@ -24,38 +24,80 @@ namespace gadkit::GADKIT_BACKEND {
 
 constexpr int kBlockThreads = 128;
 
-template <class Body>
-GADKIT_INLINE void run_thread(int64_t block, int thread, int64_t count, const Body& body) {
-  const int64_t index = block * kBlockThreads + thread;
+#ifdef __CUDACC__
+template <int kThreads, class Body>
+__global__ void __launch_bounds__(kThreads) run_grid(int64_t count, const __grid_constant__ Body body) {
+  const int64_t index = int64_t(blockIdx.x) * kThreads + threadIdx.x;
   if (index < count) body(index);
 }
 
-#ifdef __CUDACC__
-template <class Body>
-__global__ void __launch_bounds__(kBlockThreads) run_grid(int64_t count, const __grid_constant__ Body body) {
-  run_thread(blockIdx.x, threadIdx.x, count, body);
-}
+GADKIT_INLINE void count_steps(int64_t) {}
+#else
+inline thread_local int64_t steps;
+// Every loop whose length depends on the graph counts its turns, for Call::report_grid.
+inline void count_steps(int64_t count) { steps += count; }
 #endif
+
+template <int kThreads, class Body>
+void launch_grid(const Call& call, int64_t count, const Body& body, [[maybe_unused]] int64_t tasks) {
+  call.require_all_read();
+  const int64_t blocks = (count + kThreads - 1) / kThreads;
+  if (blocks == 0) return;
+  if (blocks > INT32_MAX) fail("the input needs more threads than one CUDA grid has");
+#ifdef __CUDACC__
+  run_grid<kThreads><<<unsigned(blocks), kThreads, 0, static_cast<cudaStream_t>(call.stream)>>>(count, body);
+  const cudaError_t status = cudaGetLastError();
+  if (status != cudaSuccess) fail(cudaGetErrorString(status));
+#else
+  int64_t longest = 0, &taken = steps;
+  // Backwards, so that a body which relies on the order of threads fails its tests.
+  for (int64_t index = count - 1; index >= 0; --index) taken = 0, body(index), longest = larger(longest, taken);
+  call.report_grid(count, tasks, longest);
+#endif
+}
 
 // Calls body(i) for every i below count, one thread each.
 template <class Body>
 void for_each(const Call& call, int64_t count, const Body& body, int64_t /*grain*/ = 0) {
-  const int64_t blocks = (count + kBlockThreads - 1) / kBlockThreads;
-  if (blocks == 0) return;
-  if (blocks > INT32_MAX) fail("the input needs more threads than one CUDA grid has");
-#ifdef __CUDACC__
-  run_grid<<<unsigned(blocks), kBlockThreads, 0, static_cast<cudaStream_t>(call.stream)>>>(count, body);
-  const cudaError_t status = cudaGetLastError();
-  if (status != cudaSuccess) fail(cudaGetErrorString(status));
-#else
-  // Backwards, so that a body which relies on the order of threads fails its tests.
-  for (int64_t block = blocks - 1; block >= 0; --block)
-    for (int thread = kBlockThreads - 1; thread >= 0; --thread) run_thread(block, thread, count, body);
-#endif
+  launch_grid<kBlockThreads>(call, count, body, count);
 }
 
-// How many bodies run at once, for kernels that keep scratch memory per worker.
-inline int64_t workers(const Call&) { return 1 << 14; }
+// Its items move instead of an index, which would put them in local memory.
+template <class T>
+struct Stack {
+  static constexpr int kRoom = 4;
+  T items[kRoom]{};
+
+  GADKIT_INLINE void push(int64_t /*place*/, const T& item) {
+    GADKIT_UNROLL for (int i = kRoom - 1; i > 0; --i) items[i] = items[i - 1];
+    items[0] = item;
+  }
+  GADKIT_INLINE T pop(int64_t /*place*/) {
+    const T top = items[0];
+    GADKIT_UNROLL for (int i = 1; i < kRoom; ++i) items[i - 1] = items[i];
+    return top;
+  }
+};
+
+// For memory that no thread of this launch writes.
+template <class T>
+GADKIT_INLINE T read_only(const T* address) {
+#ifdef __CUDA_ARCH__
+  const auto as = [=](auto word) {
+    static_assert(sizeof word == sizeof(T));
+    word = __ldg(reinterpret_cast<const decltype(word)*>(address));
+    T value;
+    memcpy(&value, &word, sizeof value);
+    return value;
+  };
+  if constexpr (sizeof(T) == 16) return as(uint4{});
+  else if constexpr (sizeof(T) == 8) return as(uint2{});
+  else if constexpr (sizeof(T) == 4) return as(uint32_t{});
+  else return as(uint16_t{});
+#else
+  return *address;
+#endif
+}
 
 GADKIT_INLINE float to_float(float value) { return value; }
 GADKIT_INLINE float to_float(BFloat16 value) {
@@ -99,7 +141,11 @@ struct Columns {
 
   template <class T>
   GADKIT_INLINE Values load(const T* row) const {
-    const Chunk<T, N> chunk = *Chunk<T, N>::at(row + first);
+    return widened(*Chunk<T, N>::at(row + first));
+  }
+
+  template <class T>
+  GADKIT_INLINE static Values widened(const Chunk<T, N> chunk) {
     Values values;
     GADKIT_UNROLL for (int i = 0; i < N; ++i) values.part[i] = to_float(chunk.element[i]);
     return values;
@@ -116,6 +162,14 @@ struct Columns {
   GADKIT_INLINE void prefetch(const T*) const {}
 };
 
+// `lane.load` from a row of x, which the launch must not write. 32-bit factors make its address one instruction.
+template <int N, class T>
+GADKIT_INLINE Pack<float, N> read_row(Columns<N> lane, const T* x, int64_t node, int64_t width) {
+  const uint64_t bytes = uint64_t(uint32_t(node)) * uint32_t(width * sizeof(T));
+  const char* at = reinterpret_cast<const char*>(x + lane.first) + bytes;
+  return lane.widened(read_only(Chunk<T, N>::at(reinterpret_cast<const T*>(at))));
+}
+
 template <int N>
 struct Lanes {
   using Lane = Columns<N>;
@@ -128,6 +182,7 @@ struct Lanes {
 // registers per column. Widths that 16-byte loads do not divide take two columns per thread, or one.
 template <class T, int kState, class Body>
 void with_lanes(int64_t width, Body body) {
+  if (width >= 1 << 30) fail("rows are too wide for a GPU");
   constexpr int kWide = kState == 1 ? 16 / sizeof(T) : 4;
   if (width % kWide == 0) return body(Lanes<kWide>{width / kWide});
   if (width % 2 == 0) return body(Lanes<2>{width / 2});
@@ -153,19 +208,6 @@ GADKIT_INLINE float total(const Pack<float, N>& values) {
   return sum;
 }
 
-template <int N, class T>
-GADKIT_INLINE float dot_by(const T* left, const T* right, int64_t width) {
-  Pack<float, N> sums{};
-  for (Columns<N> lane{0}; lane.first < width; lane.first += N) sums += lane.load(left) * lane.load(right);
-  return total(sums);
-}
-
-constexpr int kDotsAtOnce = 1;
-
-template <class T>
-GADKIT_INLINE void dots(const T* const* lefts, const T* const* rights, int64_t width, float* out) {
-  constexpr int kWide = 16 / sizeof(T);
-  *out = width % kWide ? dot_by<1>(*lefts, *rights, width) : dot_by<kWide>(*lefts, *rights, width);
-}
-
 }  // namespace gadkit::GADKIT_BACKEND
+
+#include "team.h"

@@ -1,8 +1,10 @@
-// out[e] = <left[rows[e]], right[columns[e]]>. A thread owns whole entries, so hubs need no plan.
+// out[e] = <left[rows[e]], right[columns[e]]>. A team owns whole entries, so hubs need no plan.
 #include "../reduce.h"
 
 namespace gadkit::GADKIT_BACKEND {
 namespace {
+
+#ifdef GADKIT_CPU
 
 // A kWidth other than 0 is the width, and unrolls the products of narrow rows.
 template <class T, int kWidth>
@@ -49,6 +51,39 @@ void run(const Call& call) {
     if (call.integer("width") != kWidth) return run<T, (kWidth > 16 ? kWidth / 2 : 0)>(call);
   for_each(call, (call.length("rows") + kDotsAtOnce - 1) / kDotsAtOnce, EdgeDot<T, kWidth>(call), 1024);
 }
+
+#else
+
+template <class T, class Lanes>
+struct EdgeDot {
+  const int32_t *rows, *columns;
+  const T *left, *right;
+  float* out;
+  int64_t width;
+  Lanes lanes;
+
+  template <class Team>
+  GADKIT_INLINE void operator()(Team team, int64_t entry) const {
+    const int64_t row = read_only(rows + entry), column = read_only(columns + entry);
+    const float sum = team.sum(0, lanes.count(), [=](int64_t lane) {
+      return total(read_row(lanes.at(lane), left, row, width) * read_row(lanes.at(lane), right, column, width));
+    });
+    if (team.leads()) out[entry] = sum;
+  }
+};
+
+template <class T>
+void run(const Call& call) {
+  const int64_t width = call.integer("width");
+  with_lanes<T, 1>(width, [&](auto lanes) {
+    const EdgeDot<T, decltype(lanes)> body{call.pointer<int32_t>("rows"), call.pointer<int32_t>("columns"),
+                                           call.pointer<T>("left"),       call.pointer<T>("right"),
+                                           call.pointer<float>("out"),    width, lanes};
+    for_each_sum(call, call.length("rows"), lanes.count(), body);
+  });
+}
+
+#endif
 
 }  // namespace
 

@@ -8,7 +8,7 @@ from torch import Tensor
 # Longer rows are cut, which balances the threads and keeps a hub's float32 sum accurate.
 ROW_PIECE = 512
 # Beyond this many entries, padding costs a GPU more memory and idle threads than one wait for the host is worth.
-PADDED_UP_TO = 1 << 24
+PADDED_UP_TO = 1 << 25
 
 
 class Plan(NamedTuple):
@@ -33,10 +33,12 @@ class Plan(NamedTuple):
             long_rows = is_long.nonzero()[:, 0]
         else:
             long_rows = _owners(is_long.cumsum(0), min(len(begins), bound // (limit + 1)))
+        if not len(long_rows):
+            return cls(limit, long_rows, long_rows.new_zeros(1), long_rows.new_empty(0, 2), long_rows)
         begins, ends = begins[long_rows], ends[long_rows]
         counts = (ends - begins + limit - 1) // limit * (long_rows >= 0)
         first_pieces = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
-        count = int(first_pieces[-1]) if bound is None else len(long_rows) and bound // limit + len(long_rows)
+        count = int(first_pieces[-1]) if bound is None else bound // limit + len(long_rows)
         owners = _owners(first_pieces[1:], count)
         starts = (begins - limit * first_pieces[:-1])[owners] + limit * torch.arange(count, device=owners.device)
         stops = torch.where(owners < 0, starts + limit + 1, torch.minimum(starts + limit, ends[owners]))

@@ -7,7 +7,7 @@ from gadkit.ops.edge_gate import edge_gate
 from gadkit.ops.grouped_mean import grouped_mean
 from gadkit.ops.laplacian_polynomial import MAX_ORDER, chebyshev_polynomial, laplacian_polynomial
 from gadkit.ops.neighbour_covariance import covariance_runs, neighbour_covariance
-from gadkit.ops.neighbour_extreme import neighbour_max, neighbour_min
+from gadkit.ops.neighbour_max import neighbour_max, neighbour_min
 from gadkit.ops.neighbour_std import neighbour_std
 from gadkit.ops.neighbour_sum import neighbour_mean, neighbour_sum
 from gadkit.ops.sample_neighbours import sample_neighbours

@@ -12,8 +12,8 @@ from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import linear_structure_of
-from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.memory import empty, packed
+from gadkit.ops.spmm import degree_power, scaled_spmm, spmm, unit_diagonal
 from gadkit.ops.wanted_rows import WantedRows
 
 
@@ -82,10 +82,10 @@ class _Shift:
         structure = part or (self.structure.transposed if self.adjoint else self.structure)
         step.update(mix=_factors(mix, x.device), terms=terms)
         if not isinstance(structure, Cliques):
-            return combine_scaled(structure, x, self.scale, self.scale, self.self_loops, **step)
+            return scaled_spmm(structure, x, self.scale, self.scale, self.self_loops, **step)
         # The members of a clique share one degree.
         scale, ones = degree_power(structure, -1, self.self_loops), unit_diagonal(structure, self.self_loops)
-        return combine(structure, x, None, scale, ones, **step)
+        return spmm(structure, x, None, scale, ones, **step)
 
     def mix_only(self, mix: np.ndarray, terms: Sequence[Tensor], **step: Any) -> None:
         """The kernel's epilogue alone, on rows without entries."""
@@ -94,7 +94,7 @@ class _Shift:
             offsets = like.new_zeros(self.structure.num_nodes + 1, dtype=torch.int64)
             cache["edgeless"] = Adjacency(offsets, like.new_zeros(0, dtype=torch.int32))
         factors = _factors(np.concatenate([np.zeros((len(mix), 1)), mix], 1), like.device)
-        combine(cache["edgeless"], like, None, mix=factors, terms=terms, **step)
+        spmm(cache["edgeless"], like, None, mix=factors, terms=terms, **step)
 
 
 def _factors(mix: ArrayLike, device: torch.device) -> Tensor:

@@ -69,7 +69,7 @@ def _suits_kernel(h: Tensor, weight: Tensor) -> bool:
 
 def _forward(out: Tensor, h: Tensor, weight: Tensor, bias: Tensor | None, after: _After) -> None:
     layer = {"weight": packed(weight.T), "bias": None if bias is None else packed(bias), "outputs": weight.shape[0]}
-    launch("linear", h.device, h=h, out=out, **layer, **after._asdict())
+    launch("dense", h.device, h=h, out=out, **layer, **after._asdict())
 
 
 def _backward(
@@ -78,7 +78,7 @@ def _backward(
     (outputs, inputs), shares = weight.shape, min(_MOST_SHARES, 2 + h.shape[0] // _ROWS_PER_SHARE // 2 * 2)
     sums, layer = h.new_zeros(shares, inputs + 1, outputs), {"weight": packed(weight), "inputs": inputs}
     rows = {"gradient": gradient, "h": h, "out": out, "to_h": to_h}
-    launch("linear_gradient", h.device, sums=sums, **rows, **layer, **after._asdict())
+    launch("dense_gradient", h.device, sums=sums, **rows, **layer, **after._asdict())
     total = sums.sum(0)
     return total[:-1].T, total[-1]
 

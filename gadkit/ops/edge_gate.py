@@ -68,11 +68,17 @@ class _Run(NamedTuple):
 
 
 def _runs(adjacency: Adjacency, length: int) -> Iterator[_Run]:
-    for first in range(0, adjacency.num_entries, length):
-        entries = slice(first, min(first + length, adjacency.num_entries))
-        nodes = slice(int(adjacency.rows[first]), int(adjacency.rows[entries.stop - 1]) + 1)
-        offsets = adjacency.offsets[nodes.start : nodes.stop + 1].clamp(first, entries.stop)
-        yield _Run(entries, nodes, (offsets[:-1], offsets[1:], adjacency.columns, Plan.cut(offsets[:-1], offsets[1:])))
+    firsts, total = range(0, adjacency.num_entries, length), adjacency.num_entries
+    # The nodes in whose rows the runs meet. A single run needs no answer from the device.
+    cuts = []
+    if len(firsts) > 1:
+        later = torch.arange(length, total, length, device=adjacency.device)
+        cuts = torch.searchsorted(adjacency.offsets[1:], later, right=True).tolist()
+    for first, low, high in zip(firsts, [0, *cuts], [*cuts, adjacency.num_nodes - 1], strict=False):
+        entries = slice(first, min(first + length, total))
+        offsets = adjacency.offsets[low : high + 2].clamp(first, entries.stop)
+        plan = Plan.cut(offsets[:-1], offsets[1:], entries=length) if cuts else adjacency.plan
+        yield _Run(entries, slice(low, high + 1), (offsets[:-1], offsets[1:], adjacency.columns, plan))
 
 
 def _staged(adjacency: Adjacency, x: Tensor, weight: Tensor) -> Iterator[tuple[_Run, Tensor, Tensor]]:
@@ -81,11 +87,11 @@ def _staged(adjacency: Adjacency, x: Tensor, weight: Tensor) -> Iterator[tuple[_
     staging = [empty(x, length, width) for width in weight.shape]
     for run in cached(adjacency, ("runs", length), lambda: list(_runs(adjacency, length))):
         ends = {"rows": adjacency.rows[run.entries], "columns": adjacency.columns[run.entries]}
-        gaps, shared = (each[: len(ends["rows"])] for each in staging)
+        differences, shared = (each[: len(ends["rows"])] for each in staging)
         if x.shape[1]:
-            launch("gaps", x.device, x=x, width=x.shape[1], gaps=gaps, **ends)
-        product_into(shared, gaps, weight.T)
-        yield run, gaps, shared
+            launch("edge_difference", x.device, x=x, width=x.shape[1], out=differences, **ends)
+        product_into(shared, differences, weight.T)
+        yield run, differences, shared
 
 
 def _gate_kernel(handle: Tensor, *arguments: Any) -> Tensor:
@@ -94,7 +100,7 @@ def _gate_kernel(handle: Tensor, *arguments: Any) -> Tensor:
     out = x.new_zeros(adjacency.num_entries)
     for run, _, shared in _staged(adjacency, x, weight):
         staged = {"first_entry": run.entries.start, "shared": shared}
-        launch("gate", x.device, columns=adjacency.columns, out=out, **staged, **layer)
+        launch("edge_gate", x.device, columns=adjacency.columns, out=out, **staged, **layer)
     return out
 
 
@@ -113,19 +119,19 @@ def _gradient_kernel(handle: Tensor, gradient: Tensor, *arguments: Any) -> tuple
     to_x, to_weight, read_out = torch.zeros_like(x), torch.zeros_like(weight), packed((weight * readout).T)
     for adjacency, inward, outward in _directions(adjacency_of(handle), packed(gradient)):
         layer = {"targets": targets, "sources": sources, "masks": masks, "inward": inward, "outward": outward}
-        for (entries, nodes, rows), gaps, shared in _staged(adjacency, x, weight):
+        for (entries, nodes, rows), differences, shared in _staged(adjacency, x, weight):
             run: dict[str, Any] = {"rows": adjacency.rows, "first_entry": entries.start}
             into = {name: total[nodes] for name, total in sums.items()}
-            traverse_rows("gate_gradient", *rows, targets, shared=shared, **run, **into, **layer)
-            to_weight += product_gradient(shared, gaps, read_out, gaps if x_needs_gradient else None).T
+            traverse_rows("edge_gate_gradient", *rows, targets, shared=shared, **run, **into, **layer)
+            to_weight += product_gradient(shared, differences, read_out, differences if x_needs_gradient else None).T
             if x_needs_gradient:
-                traverse_rows("gap_gradient", *rows, x, to_gaps=gaps, out=to_x[nodes], **run)
+                traverse_rows("edge_difference_gradient", *rows, x, gradient=differences, out=to_x[nodes], **run)
     to_targets, to_sources, to_readout = sums.values()
     # Each edge was met from both of its ends.
     return to_x, to_weight * readout / 2, to_targets.mul_(readout), to_sources.mul_(readout), to_readout.sum(0)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:-1])
 
 
@@ -145,6 +151,6 @@ _gate = define(
     f"edge_gate(Tensor relation, {_LAYER}, SymInt entries) -> Tensor",
     _gate_kernel,
     lambda handle, x, *others: x.new_empty(others[-1]),
-    _remember,
+    _setup_context,
     _gradient,
 )

@@ -12,11 +12,11 @@ from gadkit.graph.arrays import ArrayLike
 from gadkit.graph.handles import adjacency_of, structure_of
 from gadkit.ops.backend import runs_cpu_kernels
 from gadkit.ops.balls import balls, needs_expansion
-from gadkit.ops.combine import combine
 from gadkit.ops.grouping import Grouping, checked_groups
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
+from gadkit.ops.spmm import spmm
 from gadkit.ops.traversal import traverse, traverse_rows
 
 GROUPS_PER_PASS = 4
@@ -65,10 +65,10 @@ def _means(
         for nodes, hop, rows in balls(adjacency_of(handle), hops):
             for some in passes:
                 into = {"out": out[nodes, hop], "counts": counts[nodes, hop], "first_node": nodes.start}
-                traverse_rows("grouped", *rows, x, **into, **some)
+                traverse_rows("grouped_mean", *rows, x, **into, **some)
         return out, counts
     for some in passes:
-        traverse("grouped", structure, x, out=out, counts=counts, first_node=0, **some)
+        traverse("grouped_mean", structure, x, out=out, counts=counts, first_node=0, **some)
     out[:, 1:], counts[:, 1:] = out[:, :1], counts[:, :1]
     return out, counts
 
@@ -88,22 +88,22 @@ def _means_gradient(handle: Tensor, gradient: Tensor, groups: Tensor, counts: Te
         collected = shares.new_zeros(num_nodes, num_groups * width)
         for nodes, hop, rows in balls(adjacency_of(handle).transposed, hops):
             part = torch.empty_like(collected[nodes])
-            traverse_rows("combine", *rows, by_hop[hop], out=part)
+            traverse_rows("spmm", *rows, by_hop[hop], out=part)
             collected[nodes] += part
     else:
-        collected = combine(readers, packed(shares.sum(1).flatten(1)), None)
+        collected = spmm(readers, packed(shares.sum(1).flatten(1)), None)
     result = collected.view(num_nodes, num_groups, width)[torch.arange(num_nodes, device=groups.device), groups]
     if self_group >= 0:
         result += shares[:, :, self_group].sum(1)
     return result.to(gradient.dtype)
 
 
-def _shapes(handle: Tensor, x: Tensor, groups: Tensor, num_groups: int, hops: int, own: int) -> tuple[Tensor, Tensor]:
+def _fake(handle: Tensor, x: Tensor, groups: Tensor, num_groups: int, hops: int, own: int) -> tuple[Tensor, Tensor]:
     leading = x.shape[0], hops, num_groups
     return x.new_empty(*leading, x.shape[1]), x.new_empty(leading, dtype=torch.int32)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     handle, _, groups, _, _, ctx.self_group = inputs
     ctx.save_for_backward(handle, groups, output[1])
 
@@ -117,8 +117,8 @@ _grouped = define(
     "grouped_mean(Tensor relation, Tensor x, Tensor groups, SymInt num_groups, SymInt hops, int self_group)"
     " -> (Tensor, Tensor)",
     _means,
-    _shapes,
-    _remember,
+    _fake,
+    _setup_context,
     _gradient,
 )
 _backward = define(

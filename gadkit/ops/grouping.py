@@ -9,8 +9,8 @@ from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
 from gadkit.graph.transfer import on_both, on_host
 from gadkit.ops.backend import launch
-from gadkit.ops.combine import combine, combine_scaled, degree_power
 from gadkit.ops.memory import empty
+from gadkit.ops.spmm import degree_power, scaled_spmm, spmm
 
 
 def checked_groups(groups: Tensor, num_groups: int) -> Tensor:
@@ -52,7 +52,7 @@ class Grouping:
             new = {"new_ends": offsets[1:], "new_columns": columns}
             launch("regroup", x.device, num_groups=self.num_groups, self_group=self.self_group, **old, **new)
             self._rows = Adjacency(offsets, columns)
-        return combine(self._rows, x, None, degree_power(self._rows, -1, False)), self._rows.counts.int()
+        return spmm(self._rows, x, None, degree_power(self._rows, -1, False)), self._rows.counts.int()
 
     def collect(self, adjacency: Adjacency, gradient: Tensor, counts: Tensor) -> Tensor:
         """(N, F): what each node is owed of the (N × groups, F) gradient of its readers' one-hop means."""
@@ -61,4 +61,4 @@ class Grouping:
             columns = self.groups.repeat_interleave(readers.counts, output_size=readers.num_entries)
             columns.add_(readers.columns, alpha=self.num_groups)
             self._readers = Adjacency(readers.offsets, columns), 1 / counts.flatten().clamp(min=1)
-        return combine_scaled(self._readers[0], gradient, self._readers[1], None, False)
+        return scaled_spmm(self._readers[0], gradient, self._readers[1], None, False)

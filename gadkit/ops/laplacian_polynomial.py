@@ -10,9 +10,9 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.arrays import ArrayLike
 from gadkit.ops.chebyshev_passes import clenshaw, recurrence
-from gadkit.ops.combine import MAX_TERMS
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.reference import propagation as reference
+from gadkit.ops.spmm import MAX_TERMS
 
 MAX_ORDER = MAX_TERMS
 
@@ -80,7 +80,7 @@ def _in_passes(handle: Tensor, x: Tensor, bank: Tensor, self_loops: bool, nodes:
     return torch.cat([_bank(handle, x, part, self_loops, nodes) for part in bank.split(MAX_TERMS - 1)], 1)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     handle, values, coefficients, ctx.self_loops, nodes = inputs[:5]
     ctx.num_nodes = values.shape[0]
     ctx.save_for_backward(handle, values if coefficients.requires_grad else None, coefficients, nodes)
@@ -115,7 +115,7 @@ _bank = define(
     "chebyshev_bank(Tensor relation, Tensor x, Tensor coefficients, bool self_loops, Tensor? nodes) -> Tensor",
     recurrence,
     _bank_shape,
-    _remember,
+    _setup_context,
     _bank_gradient,
 )
 _adjoint = define(
@@ -123,6 +123,6 @@ _adjoint = define(
     " SymInt num_nodes) -> Tensor",
     lambda *arguments: clenshaw(*arguments[:-1]),
     lambda handle, gradient, *rest: gradient.new_empty(rest[-1], gradient.shape[2]),
-    _remember,
+    _setup_context,
     _adjoint_gradient,
 )

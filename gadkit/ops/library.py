@@ -18,20 +18,20 @@ _USE_FLOAT64 = "In float64 the op runs in plain torch, which has derivatives of 
 def define(
     schema: str,
     kernel: Callable[..., Any],
-    shapes: Callable[..., Any],
-    remember: Callable[..., None] | None = None,
-    gradient: Callable[..., Any] | None = None,
+    fake: Callable[..., Any],
+    setup_context: Callable[..., None] | None = None,
+    backward: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """Register `torch.ops.gadkit.<name>`: its kernel, its output shapes and, if it has one, its gradient."""
+    """Register `torch.ops.gadkit.<name>`: its kernel, a fake one that gives the shapes, and its gradient if any."""
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     for key in ("CPU", "CUDA"):
         _library.impl(name, kernel, key)
-    torch.library.register_fake(f"gadkit::{name}", shapes, lib=_library)
+    torch.library.register_fake(f"gadkit::{name}", fake, lib=_library)
 
     def refuse(*_: object) -> None:
         raise NotImplementedError(f"gadkit::{name} has no gradient. {_USE_FLOAT64}")
 
-    torch.library.register_autograd(f"gadkit::{name}", gradient or refuse, setup_context=remember, lib=_library)
+    torch.library.register_autograd(f"gadkit::{name}", backward or refuse, setup_context=setup_context, lib=_library)
     op = getattr(torch.ops.gadkit, name).default
 
     def call(*arguments: Any) -> Any:

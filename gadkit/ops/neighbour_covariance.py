@@ -14,10 +14,10 @@ from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure, structure_of
 from gadkit.graph.plan import Plan
 from gadkit.graph.transfer import distinct, on_both, on_host
-from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import covariance as reference
+from gadkit.ops.spmm import spmm
 from gadkit.ops.traversal import traverse, traverse_rows
 
 
@@ -111,14 +111,13 @@ def _moments_kernel(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, T
     (begins, ends, centres, entries), degree = _Rows.of(structure, leaders), structure.degree[leaders]
     plan, mean = Plan.cut(begins, ends, entries=entries), empty(x, len(leaders), width, dtype=torch.float32)
     rows = begins, ends, structure.columns, plan, packed(x)
-    traverse_rows("spread", *rows, weights=structure.weights, mean=mean)
+    traverse_rows("neighbour_std", *rows, weights=structure.weights, mean=mean)
     if centres is not None:
         mean.lerp_(x[centres].float(), 1 / (degree[:, None] + 1))
     covariance = empty(mean, len(leaders), width, width)
     traverse_rows(
-        "covariance",
+        "neighbour_covariance",
         *rows,
-        backward=False,
         weights=structure.weights,
         mean=mean,
         scales=1 / degree.clamp(min=1),
@@ -157,16 +156,15 @@ def _gradient_kernel(handle: Tensor, x: Tensor, nodes: Tensor, mean: Tensor, to_
     # Nodes that share a neighbourhood add their gradients first, in a fixed order.
     sharers = _grouped(places, len(leaders), torch.arange(len(nodes), device=x.device))
     to_mean, slopes = (
-        combine(sharers, packed(gradient), None, out=empty(gradient, len(leaders), gradient.shape[1]))
+        spmm(sharers, packed(gradient), None, out=empty(gradient, len(leaders), gradient.shape[1]))
         for gradient in (to_mean, (to_cov + to_cov.mT).flatten(1))
     )
     degree, holders = structure.degree[leaders, None], _holders(structure, leaders)
     out = empty(mean, *x.shape)
     traverse(
-        "covariance",
+        "neighbour_covariance_gradient",
         holders,
         to_mean.div_(degree + 1),
-        backward=True,
         slopes=slopes.div_(degree.clamp(min=1)),
         values=packed(x.float()),
         mean=mean[sharers.columns[sharers.offsets[:-1]]],
@@ -177,12 +175,12 @@ def _gradient_kernel(handle: Tensor, x: Tensor, nodes: Tensor, mean: Tensor, to_
     return out.to(x.dtype)
 
 
-def _shapes(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+def _fake(handle: Tensor, x: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
     mean = x.new_empty(nodes.shape[0], x.shape[1], dtype=torch.float32)
     return mean, mean.new_empty(*mean.shape, x.shape[1])
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*inputs, output[0])
 
 
@@ -195,7 +193,7 @@ _backward = define(
 _moments = define(
     "neighbour_covariance(Tensor relation, Tensor x, Tensor nodes) -> (Tensor, Tensor)",
     _moments_kernel,
-    _shapes,
-    _remember,
+    _fake,
+    _setup_context,
     lambda ctx, *gradients: (None, _backward(*ctx.saved_tensors, *gradients), None),
 )

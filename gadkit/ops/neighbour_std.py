@@ -8,10 +8,10 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import Structure, structure_of
-from gadkit.ops.combine import combine, degree_power
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
+from gadkit.ops.spmm import degree_power, spmm
 from gadkit.ops.traversal import traverse
 
 _CENTRE_ROWS = 128
@@ -29,39 +29,41 @@ def neighbour_std(relation: Relation, x: Tensor) -> Tensor:
 
 
 def _run(structure: Structure, x: Tensor, **for_gradient: Any) -> Tensor:
-    spread, scale = empty(x, *x.shape, dtype=torch.float32), degree_power(structure, -1, False)
-    traverse("spread", structure, packed(x), weights=structure.weights, scale=scale, spread=spread, **for_gradient)
-    return spread
+    out, scale = empty(x, *x.shape, dtype=torch.float32), degree_power(structure, -1, False)
+    factors = {"weights": structure.weights, "scale": scale}
+    traverse("neighbour_std", structure, packed(x), deviation=out, **factors, **for_gradient)
+    return out
 
 
-def _spread_gradient(handle: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
+def _gradient_kernel(handle: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
     """d std[v] / d x[u] = w (x[u] - mean[v]) / (degree[v] std[v])."""
     structure, means = structure_of(handle), empty(x, *x.shape, dtype=torch.float32)
     # The two sums below cancel unless the values are centred first.
     centre = x[:: 1 + len(x) // _CENTRE_ROWS].float().nanmedian(0).values.nan_to_num_(0, 0, 0)
     slopes, readers = _run(structure, x, gradient=packed(gradient), centre=centre, mean=means), structure.transposed
-    total = combine(readers, slopes, readers.weights).mul_(torch.sub(x, centre, out=slopes))
-    return combine(readers, means, readers.weights, mix=_difference(x.device), terms=[total], out=total).to(x.dtype)
+    total = spmm(readers, slopes, readers.weights).mul_(torch.sub(x, centre, out=slopes))
+    return spmm(readers, means, readers.weights, mix=_difference(x.device), terms=[total], out=total).to(x.dtype)
 
 
 @cache
 def _difference(device: torch.device) -> Tensor:
-    return torch.tensor([[-1.0, 1.0]], device=device)
+    """[[-1, 1]], made on the device, since a copy to it would make the host wait."""
+    return torch.arange(-1, 2, 2, dtype=torch.float32, device=device)[None]
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
 _backward = define(
     "neighbour_std_backward(Tensor relation, Tensor x, Tensor gradient) -> Tensor",
-    _spread_gradient,
+    _gradient_kernel,
     lambda handle, x, gradient: x.new_empty(x.shape),
 )
 _std = define(
     "neighbour_std(Tensor relation, Tensor x) -> Tensor",
     lambda handle, x: _run(structure_of(handle), x).to(x.dtype),
     lambda handle, x: x.new_empty(x.shape),
-    _remember,
+    _setup_context,
     lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient)),
 )

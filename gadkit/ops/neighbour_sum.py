@@ -6,10 +6,10 @@ from torch import Tensor
 
 from gadkit.graph import Relation
 from gadkit.graph.handles import linear_structure_of
-from gadkit.ops.combine import combine, combine_scaled, degree_power, unit_diagonal
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import packed
 from gadkit.ops.reference import propagation as reference
+from gadkit.ops.spmm import degree_power, scaled_spmm, spmm, unit_diagonal
 
 
 def neighbour_sum(relation: Relation, x: Tensor, self_loops: bool = False) -> Tensor:
@@ -33,11 +33,11 @@ def _sum(handle: Tensor, x: Tensor, mean: bool, self_loops: bool, transposed: bo
     scale = degree_power(structure, -1, self_loops) if mean else None
     structure = structure.transposed if transposed else structure
     if transposed and scale is not None:
-        return combine_scaled(structure, x, scale, None, self_loops)
-    return combine(structure, packed(x), structure.weights, scale, unit_diagonal(structure, self_loops))
+        return scaled_spmm(structure, x, scale, None, self_loops)
+    return spmm(structure, packed(x), structure.weights, scale, unit_diagonal(structure, self_loops))
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     handle, _, ctx.mean, ctx.self_loops, ctx.transposed = inputs
     ctx.save_for_backward(handle)
 
@@ -51,6 +51,6 @@ _neighbour_sum = define(
     "neighbour_sum(Tensor relation, Tensor x, bool mean, bool self_loops, bool transposed) -> Tensor",
     _sum,
     lambda handle, x, *flags: x.new_empty(x.shape),
-    _remember,
+    _setup_context,
     _gradient,
 )

@@ -30,5 +30,5 @@ def sampled_entries(begins: Tensor, counts: Tensor, names: Tensor, limit: int, s
     given = {name: packed(values.to(device)) for name, values in given.items()}
     kept = offsets_of(given["counts"].clamp(max=limit))
     entries = empty(kept, int(kept[-1]))
-    launch("sample", device, kept=kept, entries=entries, seed=seed, **given)
+    launch("sample_neighbours", device, kept=kept, entries=entries, seed=seed, **given)
     return kept.to(begins.device), entries.to(begins.device)

@@ -54,7 +54,7 @@ def _gradients(gradient: Tensor, queries: Tensor, keys: Tensor, *others: Any) ->
     return _run(queries, keys, *others, gradient=gradient, to_keys=to_keys, to_values=to_values), to_keys, to_values
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     *tokens, ctx.heads, factors = inputs
     ctx.save_for_backward(*tokens, factors)
 
@@ -74,6 +74,6 @@ _attention = define(
     f"sequence_attention({_ARGUMENTS}) -> Tensor",
     _run,
     lambda queries, *others: queries.new_empty(queries.shape),
-    _remember,
+    _setup_context,
     _gradient,
 )

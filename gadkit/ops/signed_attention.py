@@ -10,11 +10,10 @@ from gadkit.errors import InputError
 from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import adjacency_of
-from gadkit.ops.combine import cached
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import edges as reference
-from gadkit.ops.traversal import traverse
+from gadkit.ops.traversal import cached, traverse
 from gadkit.ops.weighted_sum import for_transpose
 
 
@@ -74,7 +73,7 @@ def _attend(
 ) -> tuple[Tensor, Tensor, Tensor]:
     out, bent_out, statistics = _outputs(values, source_scores, empty)
     others = {"target_scores": packed(target_scores), "out": out, "bent_out": bent_out, "statistics": statistics}
-    _walk("attention", adjacency_of(handle), values, source_scores, signs, slope, **others)
+    _walk("signed_attention", adjacency_of(handle), values, source_scores, signs, slope, **others)
     return out, bent_out, statistics
 
 
@@ -85,11 +84,11 @@ def _gather_from_readers(
     to_values, pull, push = (empty(like, *like.shape) for like in (gradient, gradient, source_scores))
     others = {"readers": packed(readers), "to_values": to_values, "pull": pull, "push": push}
     signs = for_transpose(adjacency, signs)
-    _walk("attention_gradient", adjacency.transposed, gradient, source_scores, signs, slope, **others)
+    _walk("signed_attention_gradient", adjacency.transposed, gradient, source_scores, signs, slope, **others)
     return to_values, pull, push
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.save_for_backward(*inputs[:-1], *output)
     ctx.mark_non_differentiable(*output[1:])
     ctx.slope = inputs[-1]
@@ -124,6 +123,6 @@ _attention = define(
     "float slope) -> (Tensor, Tensor, Tensor)",
     _attend,
     lambda handle, values, source_scores, *others: _outputs(values, source_scores, Tensor.new_empty),
-    _remember,
+    _setup_context,
     _gradient,
 )

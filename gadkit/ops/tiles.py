@@ -53,7 +53,7 @@ def _lay_out(adjacency: Adjacency, sources: int) -> Bound | None:
     unsorted = torch.zeros(len(bands), dtype=torch.uint8)
     weights = None if adjacency.weights is None else empty(adjacency.weights, adjacency.num_entries)
     entries = {"columns": adjacency.columns, "weights": adjacency.weights, "tiled_weights": weights}
-    launch("tile", adjacency.device, blocks=blocks, unsorted=unsorted, **entries, **layout)
+    launch("tiles", adjacency.device, blocks=blocks, unsorted=unsorted, **entries, **layout)
     return None if unsorted.any() else Bound(adjacency.device, weights=weights, **layout)
 
 

@@ -10,10 +10,10 @@ from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import adjacency_of
 from gadkit.ops.backend import launch
-from gadkit.ops.combine import combine
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import propagation as reference
+from gadkit.ops.spmm import spmm
 
 
 def weighted_sum(relation: Relation, x: Tensor, weights: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ def _sum_kernel(handle: Tensor, x: Tensor, weights: Tensor, transposed: bool) ->
     adjacency = adjacency_of(handle)
     if transposed:
         adjacency, weights = adjacency.transposed, for_transpose(adjacency, weights)
-    return combine(adjacency, packed(x), packed(weights))
+    return spmm(adjacency, packed(x), packed(weights))
 
 
 def _dot_kernel(handle: Tensor, targets: Tensor, sources: Tensor, entries: int) -> Tensor:
@@ -64,7 +64,7 @@ def _dot_kernel(handle: Tensor, targets: Tensor, sources: Tensor, entries: int) 
     return out
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:3])
     ctx.last_input = inputs[3]
 
@@ -86,13 +86,13 @@ _weighted_sum = define(
     "weighted_sum(Tensor relation, Tensor x, Tensor weights, bool transposed) -> Tensor",
     _sum_kernel,
     lambda handle, x, weights, transposed: x.new_empty(x.shape),
-    _remember,
+    _setup_context,
     _sum_gradient,
 )
 _edge_dot = define(
     "edge_dot(Tensor relation, Tensor targets, Tensor sources, SymInt entries) -> Tensor",
     _dot_kernel,
     lambda handle, targets, sources, entries: targets.new_empty(entries, dtype=torch.float32),
-    _remember,
+    _setup_context,
     _dot_gradient,
 )

@@ -69,7 +69,7 @@ class Exchange:
         if self.totals is not None:
             members = x.contiguous() if scale is None else x * scale[:, None]
             x, scale = empty(x, self.totals.num_nodes, x.shape[1]), None
-            traverse("combine", self.totals, members, out=x)
+            traverse("spmm", self.totals, members, out=x)
         sizes = (max((sum(side(each)) for each in self.rounds), default=0) for side in _SIDES)
         leaving, arriving = (empty(x, size, x.shape[1]) for size in sizes)
         for sources, sent, received, owners, rows in self.rounds:
@@ -78,7 +78,7 @@ class Exchange:
             values = self.ranks.exchange(values, sent, received, arriving[: sum(received)])
             step = {"weights": rows.weights, "row_scale": row_scale, "mix": add, "terms": [total], "out": total}
             walked = rows.offsets[:-1], rows.offsets[1:], rows.columns, rows.plan
-            traverse_rows("combine", *walked, values, owners=owners, **step)
+            traverse_rows("spmm", *walked, values, owners=owners, **step)
 
 
 _SIDES: tuple[Callable[[_Round], list[int]], ...] = (lambda each: each.sent, lambda each: each.received)

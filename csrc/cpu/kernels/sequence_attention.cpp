@@ -13,9 +13,9 @@ struct Tokens {
   float* data;
   int64_t count, token, sequence;
 
-  Tokens(const Call& call, const char* name)
-      : data(call.pointer<float>(name)),
-        count(call.length(name)),
+  Tokens(const Call& call, const char* name, bool needed = true)
+      : data(needed ? call.pointer<float>(name) : nullptr),
+        count(needed ? call.length(name) : 0),
         token(data ? call.stride(name) : 0),
         sequence(data ? call.second_stride(name) : 0) {}
 };
@@ -137,10 +137,11 @@ struct Attention {
 }  // namespace
 
 void sequence_attention(const Call& call) {
-  Attention body{{call, "queries"},         {call, "keys"},        {call, "values"},
-                 {call, "gradient"},        {call, "out"},         {call, "to_keys"},
-                 {call, "to_values"},       call.pointer<float>("factors"),
-                 call.integer("sequences"), call.integer("heads"), call.integer("depth")};
+  const bool backward = call.count("gradient");
+  Attention body{{call, "queries"},             {call, "keys"},        {call, "values"},
+                 {call, "gradient", backward},  {call, "out"},         {call, "to_keys", backward},
+                 {call, "to_values", backward}, call.optional<float>("factors"),
+                 call.integer("sequences"),     call.integer("heads"), call.integer("depth")};
   body.scratch = reinterpret_cast<Floats*>(call.scratch<float>(call.threads * body.room() * kVectorFloats));
   for_each(call, (body.sequences + kVectorFloats - 1) / kVectorFloats * body.heads, body, body.heads);
 }

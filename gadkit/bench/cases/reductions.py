@@ -1,4 +1,4 @@
-"""Means, extremes, spreads, weighted sums and dot products over neighbours."""
+"""Sums, means, maxima, standard deviations, weighted sums and dot products over neighbours."""
 
 import torch
 from torch import Tensor
@@ -28,6 +28,11 @@ def _by_messages(relation: Relation, x: Tensor, reduction: str) -> dict[str, pee
         aggregate = pyg.aggregation_resolver(reduction)
         forms["PyG"] = lambda v: aggregate(v.index_select(0, sources), targets, offsets, len(v))
     return forms
+
+
+def _spmm(relation: Relation, x: Tensor) -> Forms:
+    matrix = peers.csr(relation, x.new_ones(relation.num_entries))
+    return {OURS: lambda v: ops.neighbour_sum(relation, v), **peers.linear_products(matrix, matrix)}
 
 
 def _mean(relation: Relation, x: Tensor) -> Forms:
@@ -100,6 +105,7 @@ def _edge_dot(relation: Relation, x: Tensor) -> Forms:
 
 
 CASES = [
+    Case("spmm", _spmm),
     Case("neighbour-mean", _mean),
     Case("neighbour-max", _max),
     Case("neighbour-std", _std),

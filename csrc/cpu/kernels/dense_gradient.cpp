@@ -1,17 +1,17 @@
-// The gradients of linear.cpp, with weight as (outputs, inputs). Without `out` there was no activation.
+// The gradients of dense.cpp, with weight as (outputs, inputs). Without `out` there was no activation.
 // Each row of `sums` belongs to a fixed share of the rows, whatever the number of threads, and gains that share's
 // (inputs, outputs) gradient of the weight followed by the bias's. `to_h` may be absent, or h itself.
 #include "../product.h"
 
 namespace gadkit::GADKIT_BACKEND {
 
-void linear_gradient(const Call& call) {
+void dense_gradient(const Call& call) {
   const float *h = call.pointer<float>("h"), *weight = call.pointer<float>("weight");
-  const float *out = call.pointer<float>("out"), *gradient = call.pointer<float>("gradient");
+  const float *out = call.optional<float>("out"), *gradient = call.pointer<float>("gradient");
   const float slope = float(call.real("slope"));
   const int64_t rows = call.length("h"), inputs = call.integer("inputs"), outputs = call.length("weight");
   const int64_t shares = call.length("sums"), blocks = (rows + kBlockRows - 1) / kBlockRows;
-  float *to_h = call.pointer<float>("to_h"), *sums = call.pointer<float>("sums");
+  float *to_h = call.optional<float>("to_h"), *sums = call.pointer<float>("sums");
   float* scratch = call.scratch<float>(call.threads * kBlockRows * outputs);
   const Dropout drop(call);
   const bool changed = out || drop.threshold;

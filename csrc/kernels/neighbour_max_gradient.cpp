@@ -1,7 +1,7 @@
-// The gradient of peak.cpp, which tied neighbours share, in two walks that each find a peak and weigh those that reach it.
-// Without `payload`: out is each row's peak, and `shares` its gradient `own` over the number of tied neighbours.
-// With it, over the readers and with the opposite sign: x is those peaks and `payload` those shares. No reader's peak
-// falls short of the node's value `own`, so those that took it from the node are the ones whose peak is the least.
+// The gradient of neighbour_max.cpp, which tied neighbours share. Two walks each find a maximum and weigh its ties.
+// Without `payload`: out is each row's maximum, and `shares` its gradient `own` over the number of tied neighbours.
+// With it, over the readers and with the opposite sign: x is those maxima and `payload` those shares. No reader's
+// maximum falls short of the node's value `own`, so those that took it from the node are the ones with the least.
 #include "../traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
@@ -26,14 +26,14 @@ struct Ties {
   explicit Ties(const Call& call)
       : x(call.pointer<T>("x")),
         own(call.pointer<T>("own")),
-        payload(call.pointer<float>("payload")),
+        payload(call.optional<float>("payload")),
         out(call.pointer<T>("out")),
-        shares(call.pointer<float>("shares")),
+        shares(payload ? nullptr : call.pointer<float>("shares")),
         width(call.integer("width")),
         sign(float(call.integer("sign"))) {}
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t) const {
-    return {lane.load(x + node * width) * sign, payload ? lane.load(payload + node * width) : Values::filled(1)};
+    return {read_row(lane, x, node, width) * sign, payload ? read_row(lane, payload, node, width) : Values::filled(1)};
   }
   GADKIT_INLINE void add(State& state, const Item& item) const { merge(state, item); }
 
@@ -47,20 +47,21 @@ struct Ties {
   }
 
   GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& state) const {
-    const Values peak = state.best * sign;
+    const Values maximum = state.best * sign;
     Values result = lane.load(own + row * width);
     GADKIT_UNROLL for (int i = 0; i < Values::kParts; ++i) {
       const auto given = result.part[i], tied = state.tied.part[i];
       const decltype(given) zero{};
-      result.part[i] = payload ? (peak.part[i] == given ? tied : zero) : given / (tied > 1.f ? tied : zero + 1.f);
+      result.part[i] = payload ? (maximum.part[i] == given ? tied : zero) : given / (tied > 1.f ? tied : zero + 1.f);
     }
-    lane.store(out + row * width, payload ? result : peak);
-    if (!payload) lane.store(shares + row * width, result);
+    if (payload) return lane.store(out + row * width, result);
+    lane.store(out + row * width, maximum);
+    lane.store(shares + row * width, result);
   }
 };
 
 }  // namespace
 
-void peak_gradient(const Call& call) { traverse<Ties, 2>(call); }
+void neighbour_max_gradient(const Call& call) { traverse<Ties, 2>(call); }
 
 }  // namespace gadkit::GADKIT_BACKEND

@@ -57,7 +57,7 @@ struct Logits {
 
   explicit Logits(const Call& call)
       : signs(call.pointer<float>("signs")),
-        log_weights(call.pointer<float>("log_weights")),
+        log_weights(call.optional<float>("log_weights")),
         slope(float(call.real("slope"))) {}
 
   // Without branches: signs and scores are as good as random.

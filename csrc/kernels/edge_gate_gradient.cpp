@@ -2,7 +2,7 @@
 // The entry u → v also serves the edge v → u, whose gradient is `outward`, so a row collects all that its node is owed
 // and nothing is scattered. Adds to the rows' gradients, and replaces `shared` by its own gradient. The caller
 // multiplies all but `to_readout` by the readout.
-#include "../gate.h"
+#include "../edge_gate.h"
 #include "../traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
@@ -65,8 +65,8 @@ struct GateGradient {
 
 }  // namespace
 
-void gate_gradient(const Call& call) {
-  with_lanes<float, 3>(call.stride("targets"), [&](auto lanes) {
+void edge_gate_gradient(const Call& call) {
+  with_lanes<float, 3>(call.integer("width"), [&](auto lanes) {
     walk_rows<GateGradient<typename decltype(lanes)::Lane>, 3>(call, lanes);
   });
 }

@@ -3,9 +3,9 @@
 
 namespace gadkit::GADKIT_BACKEND {
 
-void linear(const Call& call) {
+void dense(const Call& call) {
   const float *h = call.pointer<float>("h"), *weight = call.pointer<float>("weight");
-  const float *bias = call.pointer<float>("bias"), slope = float(call.real("slope"));
+  const float *bias = call.optional<float>("bias"), slope = float(call.real("slope"));
   float* out = call.pointer<float>("out");
   const int64_t rows = call.length("h"), inputs = call.length("weight"), outputs = call.integer("outputs");
   const Dropout drop(call);

@@ -8,7 +8,7 @@ namespace {
 constexpr int kGroups = 4;  // GROUPS_PER_PASS in gadkit/ops/grouped_mean.py
 
 template <class T, class Lane>
-struct Grouped {
+struct GroupedMean {
   using Values = typename Lane::Values;
   struct State {
     Values sums[kGroups];
@@ -26,7 +26,7 @@ struct Grouped {
   int64_t width, out_stride, counts_stride, first_node;
   int first_group, num_groups, self_group;
 
-  explicit Grouped(const Call& call)
+  explicit GroupedMean(const Call& call)
       : x(call.pointer<T>("x")),
         groups(call.pointer<int32_t>("groups")),
         out(call.pointer<T>("out")),
@@ -40,16 +40,19 @@ struct Grouped {
         self_group(int(call.integer("self_group"))) {}
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t) const {
-    return {lane.load(x + node * width), uint32_t(groups[node] - first_group)};
+    return {read_row(lane, x, node, width), uint32_t(read_only(groups + node) - first_group)};
   }
 
   GADKIT_INLINE void add(State& state, const Item& item) const {
-#ifdef __CUDA_ARCH__
-    // A run-time index would move the sums out of registers; on the CPU, branches would be mispredicted.
-    GADKIT_UNROLL for (int g = 0; g < kGroups; ++g)
-      if (item.group == g) state.sums[g] += item.values, ++state.counts[g];
-#else
+#ifdef GADKIT_CPU
     if (item.group < kGroups) state.sums[item.group] += item.values, ++state.counts[item.group];
+#else
+    // A run-time index would move the sums out of registers, and nvcc turns a chain of branches into one.
+    GADKIT_UNROLL for (int g = 0; g < kGroups; ++g) {
+      const bool own = item.group == uint32_t(g);
+      GADKIT_UNROLL for (int i = 0; i < Values::kParts; ++i) state.sums[g].part[i] += own ? item.values.part[i] : 0.f;
+      state.counts[g] += own;
+    }
 #endif
   }
 
@@ -72,6 +75,6 @@ struct Grouped {
 
 }  // namespace
 
-void grouped(const Call& call) { traverse<Grouped, kGroups>(call); }
+void grouped_mean(const Call& call) { traverse<GroupedMean, kGroups>(call); }
 
 }  // namespace gadkit::GADKIT_BACKEND

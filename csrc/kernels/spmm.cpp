@@ -1,4 +1,4 @@
-// Sums over neighbours, fused with whatever linear step follows:
+// The product of a sparse and a dense matrix (SpMM), fused with whatever linear step follows:
 //   gathered[r] = row_scale[r] (sum over entries of weight x[column] + diagonal[r] x[r])
 //   out[r, k]   = mix[k, 0] gathered[r] + sum over t of mix[k, 1 + t] terms[t][r]
 // An absent factor is one, an absent diagonal is zero, and without `mix` the output is `gathered` itself.
@@ -11,10 +11,10 @@
 namespace gadkit::GADKIT_BACKEND {
 namespace {
 
-constexpr int kMaxTerms = 33;  // MAX_TERMS in gadkit/ops/combine.py, and one for the sums from other ranks
+constexpr int kMaxTerms = 33;  // MAX_TERMS in gadkit/ops/spmm.py, and one for the sums from other ranks
 
 template <class T, class Lane, bool kWeighted>
-struct Combine {
+struct Spmm {
   using State = typename Lane::Values;
   struct Item {
     State values;
@@ -30,27 +30,28 @@ struct Combine {
   const T* terms[kMaxTerms];
   int64_t term_strides[kMaxTerms];
 
-  explicit Combine(const Call& call)
+  explicit Spmm(const Call& call)
       : x(call.pointer<T>("x")),
         out(call.pointer<T>("out")),
-        weights(call.pointer<float>("weights")),
-        row_scale(call.pointer<float>("row_scale")),
-        diagonal(call.pointer<float>("diagonal")),
-        mix(call.pointer<float>("mix")),
-        positions(call.pointer<int32_t>("positions")),
+        weights(call.optional<float>("weights")),
+        row_scale(call.optional<float>("row_scale")),
+        diagonal(call.optional<float>("diagonal")),
+        mix(call.optional<float>("mix")),
+        positions(call.optional<int32_t>("positions")),
         width(call.stride("x")),
         columns(call.integer("width")),
         out_stride(call.stride("out")),
         outputs(call.length("mix")),
         term_count(call.count("terms")),
         selected_terms(positions ? int(call.integer("selected_terms")) : 0) {
+    call.ignore("selected_terms");
     if (term_count > kMaxTerms) fail("too many terms");
     for (int t = 0; t < term_count; ++t)
       terms[t] = call.pointer<T>("terms", t), term_strides[t] = call.stride("terms", t);
   }
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
-    return {lane.load(x + node * width), kWeighted ? weights[entry] : 1.f};
+    return {read_row(lane, x, node, width), kWeighted ? read_only(weights + entry) : 1.f};
   }
   GADKIT_INLINE void add(State& sum, const Item& item) const { sum += item.values * item.weight; }
   GADKIT_INLINE void merge(State& sum, const State& other) const { sum += other; }
@@ -77,13 +78,13 @@ struct Combine {
 };
 
 template <class T, class Lane>
-using Weighted = Combine<T, Lane, true>;
+using Weighted = Spmm<T, Lane, true>;
 template <class T, class Lane>
-using Unweighted = Combine<T, Lane, false>;
+using Unweighted = Spmm<T, Lane, false>;
 
 }  // namespace
 
-void combine(const Call& call) {
+void spmm(const Call& call) {
   if (call.length("weights")) return traverse_or_tile<Weighted, 1>(call);
   traverse_or_tile<Unweighted, 1>(call);
 }

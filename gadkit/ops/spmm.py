@@ -1,4 +1,4 @@
-"""The linear kernel behind sums, means and polynomials, and the degree factors that they use."""
+"""The sparse-dense product (SpMM) behind sums, means and polynomials, and the degree factors that they use."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ MAX_TERMS = 32
 _LINE_FLOATS = 16
 
 
-def combine(
+def spmm(
     structure: Structure | Partitioned,
     x: Tensor,
     weights: Tensor | None,
@@ -29,11 +29,11 @@ def combine(
     out: Tensor | None = None,
     **others: Any,
 ) -> Tensor:
-    """(N, outputs × F): the formula at the top of csrc/kernels/combine.cpp."""
+    """(N, outputs × F): the formula at the top of csrc/kernels/spmm.cpp."""
     if isinstance(structure, Partitioned):
 
         def locally(local: Structure, **step: Any) -> Tensor:
-            return combine(local, x, local.weights, row_scale, diagonal, **step)
+            return spmm(local, x, local.weights, row_scale, diagonal, **step)
 
         return _across_ranks(structure, x, None, row_scale, {"mix": mix, "terms": terms, "out": out, **others}, locally)
     if out is None:
@@ -41,11 +41,11 @@ def combine(
     given = {"weights": weights, "row_scale": row_scale, "diagonal": diagonal, "mix": mix, "terms": terms, **others}
     # Putting other weights in the tiles' order would cost more than tiles gain.
     tiles = tiles_for(structure, x) if weights is structure.weights else None
-    traverse("combine", structure, x, tiles, out=out, **given)
+    traverse("spmm", structure, x, tiles, out=out, **given)
     return out
 
 
-def combine_scaled(
+def scaled_spmm(
     structure: Structure | Partitioned,
     x: Tensor,
     scale: Tensor,
@@ -53,29 +53,29 @@ def combine_scaled(
     self_loops: bool,
     **step: Any,
 ) -> Tensor:
-    """`combine` of `scale` × x with the structure's weights, in whichever way moves the fewest bytes.
+    """`spmm` of `scale` × x with the structure's weights, in whichever way moves the fewest bytes.
 
     `scale` must be a cached tensor, since what is derived from it is cached too.
     """
     if isinstance(structure, Partitioned):
-        locally = partial(combine_scaled, x=x, scale=scale, row_scale=row_scale, self_loops=self_loops)
+        locally = partial(scaled_spmm, x=x, scale=scale, row_scale=row_scale, self_loops=self_loops)
         return _across_ranks(structure, x, scale, row_scale, step, locally)
     diagonal = scale if self_loops else None
     if tiles_for(structure, x):
-        return combine(structure, packed(x), structure.weights, row_scale, diagonal, source_scale=scale, **step)
+        return spmm(structure, packed(x), structure.weights, row_scale, diagonal, source_scale=scale, **step)
     dense = structure.weights is None and structure.columns.nbytes > 2 * x.nbytes
     if dense or not isinstance(structure, Adjacency) or structure.is_mapped:
         # Padded, so that a row lies in as few cache lines as it can.
         width = x.shape[1]
         padded = 1 << (width - 1).bit_length() if width <= _LINE_FLOATS else width + -width % _LINE_FLOATS
         scaled = torch.mul(x, scale[:, None], out=empty(x, x.shape[0], padded if x.is_cpu else width)[:, :width])
-        return combine(structure, scaled, structure.weights, row_scale, unit_diagonal(structure, self_loops), **step)
+        return spmm(structure, scaled, structure.weights, row_scale, unit_diagonal(structure, self_loops), **step)
 
     def scaled_weights() -> Tensor:
         factors = scale.index_select(0, structure.columns)
         return factors if structure.weights is None else factors.mul_(structure.weights)
 
-    return combine(structure, packed(x), cached(structure, scale, scaled_weights), row_scale, diagonal, **step)
+    return spmm(structure, packed(x), cached(structure, scale, scaled_weights), row_scale, diagonal, **step)
 
 
 def _across_ranks(

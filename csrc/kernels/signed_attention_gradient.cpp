@@ -3,7 +3,7 @@
 // logit and <x, output>. With share = exp(logit - peak), and slope that of the LeakyReLU at the entry:
 //   to_values = sum of share sign x,   pull = sum of share slope sign² x,   push = sum of share slope sign <x, output>
 // The gradient of a source's score is then <its values, pull> - push, so no entry needs a dot product.
-#include "../attention.h"
+#include "../signed_attention.h"
 
 namespace gadkit::GADKIT_BACKEND {
 namespace {
@@ -69,6 +69,6 @@ struct AttentionGradient {
 
 }  // namespace
 
-void attention_gradient(const Call& call) { traverse_heads<AttentionGradient, float>(call); }
+void signed_attention_gradient(const Call& call) { traverse_heads<AttentionGradient, float>(call); }
 
 }  // namespace gadkit::GADKIT_BACKEND

@@ -59,17 +59,17 @@ struct Layout {
 
 }  // namespace
 
-void tile(const Call& call) {
+void tiles(const Call& call) {
   const int64_t tallest = call.integer("tallest_band");
   const Layout body{call.pointer<int64_t>("offsets"),
                     call.pointer<int64_t>("bands"),
                     call.pointer<int32_t>("columns"),
-                    call.pointer<float>("weights"),
+                    call.optional<float>("weights"),
                     reinterpret_cast<Segment*>(call.pointer<int32_t>("segments")),
                     call.scratch<Segment>(call.threads * tallest),
                     call.scratch<int64_t>(call.threads * tallest),
                     call.pointer<uint16_t>("nodes"),
-                    call.pointer<float>("tiled_weights"),
+                    call.optional<float>("tiled_weights"),
                     call.pointer<uint8_t>("unsorted"),
                     call.integer("block"),
                     call.integer("blocks"),

@@ -2,7 +2,7 @@
 //   share[e] = exp(logit[e] - peak),   sums = sum over entries of share sign x[column],   total = sum of share
 // The running sums are rescaled whenever a larger logit arrives. The same sums over only the entries below the
 // LeakyReLU's bend are all that the gradient of the targets' scores needs.
-#include "../attention.h"
+#include "../signed_attention.h"
 
 namespace gadkit::GADKIT_BACKEND {
 namespace {
@@ -81,7 +81,7 @@ struct Attention {
 
 }  // namespace
 
-void attention(const Call& call) {
+void signed_attention(const Call& call) {
   with_element_type(call, "x", [&](auto element) { traverse_heads<Attention, decltype(element)>(call); });
 }
 

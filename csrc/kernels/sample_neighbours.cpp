@@ -50,7 +50,7 @@ struct Sample {
 
 }  // namespace
 
-void sample(const Call& call) {
+void sample_neighbours(const Call& call) {
   const Sample body{call.pointer<int64_t>("begins"), call.pointer<int64_t>("counts"),  call.pointer<int64_t>("names"),
                     call.pointer<int64_t>("kept"),   call.pointer<int64_t>("entries"), uint64_t(call.integer("seed"))};
   for_each(call, call.length("begins"), body, 256);

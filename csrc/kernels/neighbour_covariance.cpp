@@ -1,4 +1,4 @@
-// The covariances of a list of neighbourhoods around their given means, and the gradient of both.
+// The covariances of a list of neighbourhoods around their given means.
 // A thread owns a lane's columns in a block of rows of one matrix. Hubs are cut into pieces, which are summed in order.
 #include "../traversal.h"
 
@@ -29,7 +29,8 @@ struct Products {
     const Task task(rows, index);
     if (task.end - task.begin > rows.limit) return;
     const Lane lane = lanes.at(place % lanes.count());
-    const int64_t row = task.row < 0 ? rows.long_rows[rows.piece_owners[index]] : task.row, top = place / lanes.count() * kBlock;
+    const int64_t row = task.row < 0 ? rows.long_rows[rows.piece_owners[index]] : task.row;
+    const int64_t top = place / lanes.count() * kBlock;
     const int height = kWide ? int(smaller<int64_t>(kBlock, width - top)) : kBlock;
     const float* middle = mean + row * width;
 
@@ -41,14 +42,14 @@ struct Products {
     for (int64_t first = task.begin; first < end; first += kBatch) {
       const int count = kWide ? int(smaller<int64_t>(kBatch, end - first)) : 1;
       const T* points[kBatch];
-      Values gaps[kBatch];
+      Values centred[kBatch];
       for (int e = 0; e < count; ++e) {
         const bool is_centre = first + e == task.end;
         points[e] = x + (is_centre ? centres[row] : rows.columns[first + e]) * width;
         const float weight = weights && !is_centre ? weights[first + e] : 1.f;
-        gaps[e] = (lane.load(points[e]) - lane.load(middle)) * (weight * scales[row]);
+        centred[e] = (lane.load(points[e]) - lane.load(middle)) * (weight * scales[row]);
       }
-      for (int i = 0; i < height; i += kGroup) add_group(block + i, top + i, middle, points, gaps, count);
+      for (int i = 0; i < height; i += kGroup) add_group(block + i, top + i, middle, points, centred, count);
     }
 
     float* out = (task.row < 0 ? partial + index * width * width : covariance + row * width * width) + top * width;
@@ -57,12 +58,13 @@ struct Products {
   }
 
   GADKIT_INLINE void add_group(Values* group, int64_t top, const float* middle, const T* const* points,
-                               const Values* gaps, int count) const {
+                               const Values* centred, int count) const {
     Values sums[kGroup];
     int64_t at[kGroup];  // repeats the last row where the width does not fill the group
     GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) sums[k] = group[k], at[k] = smaller(top + k, width - 1);
     for (int e = 0; e < count; ++e)
-      GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) sums[k] += gaps[e] * (to_float(points[e][at[k]]) - middle[at[k]]);
+      GADKIT_UNROLL for (int k = 0; k < kGroup; ++k)
+        sums[k] += centred[e] * (to_float(points[e][at[k]]) - middle[at[k]]);
     GADKIT_UNROLL for (int k = 0; k < kGroup; ++k) group[k] = sums[k];
   }
 };
@@ -84,42 +86,10 @@ struct MergePieces {
   }
 };
 
-// Row u lists the neighbourhoods r that hold node u, and sums weight × (x[r] + (values[u] - mean[r]) slopes[r]).
-template <class Lane>
-struct Gradient {
-  using State = typename Lane::Values;
-  using Item = State;
+}  // namespace
 
-  const float *x, *slopes, *values, *mean, *weights;
-  const int32_t* members;  // the row of each entry
-  float* out;
-  int64_t width;
-
-  explicit Gradient(const Call& call)
-      : x(call.pointer<float>("x")),
-        slopes(call.pointer<float>("slopes")),
-        values(call.pointer<float>("values")),
-        mean(call.pointer<float>("mean")),
-        weights(call.pointer<float>("weights")),
-        members(call.pointer<int32_t>("members")),
-        out(call.pointer<float>("out")),
-        width(call.integer("width")) {}
-
-  GADKIT_INLINE Item fetch(Lane lane, int64_t holder, int64_t entry) const {
-    const float *own = values + members[entry] * width, *centre = mean + holder * width;
-    Item item = lane.load(x + holder * width);
-    for (int64_t i = 0; i < width; ++i) item += lane.load(slopes + (holder * width + i) * width) * (own[i] - centre[i]);
-    return item * weights[entry];
-  }
-
-  GADKIT_INLINE void add(State& state, const Item& item) const { state += item; }
-  GADKIT_INLINE void merge(State& state, const State& other) const { state += other; }
-  GADKIT_INLINE void finish(Lane lane, int64_t row, bool, const State& state) const {
-    lane.store(out + row * width, state);
-  }
-};
-
-void forward(const Call& call, int64_t width) {
+void neighbour_covariance(const Call& call) {
+  const int64_t width = call.integer("width");
   const Rows rows(call);
   float *partial = call.scratch<float>(rows.piece_count * width * width), *out = call.pointer<float>("covariance");
   with_element_type(call, "x", [&](auto element) {
@@ -128,10 +98,10 @@ void forward(const Call& call, int64_t width) {
       const Products<T, decltype(lanes)> body{rows,
                                               lanes,
                                               call.pointer<T>("x"),
-                                              call.pointer<float>("weights"),
+                                              call.optional<float>("weights"),
                                               call.pointer<float>("mean"),
                                               call.pointer<float>("scales"),
-                                              call.pointer<int64_t>("centres"),
+                                              call.optional<int64_t>("centres"),
                                               partial,
                                               out,
                                               width};
@@ -139,14 +109,6 @@ void forward(const Call& call, int64_t width) {
     });
   });
   for_each(call, rows.long_count * width * width, MergePieces{rows, partial, out, width * width}, 4096);
-}
-
-}  // namespace
-
-void covariance(const Call& call) {
-  const int64_t width = call.integer("width");
-  if (!call.integer("backward")) return forward(call, width);
-  with_lanes<float, 2>(width, [&](auto lanes) { walk_rows<Gradient<typename decltype(lanes)::Lane>, 2>(call, lanes); });
 }
 
 }  // namespace gadkit::GADKIT_BACKEND

@@ -31,34 +31,34 @@ def _signed_extreme(relation: Relation, x: Tensor, sign: int) -> Tensor:
     return _extreme(relation.handle, for_kernel(x), sign).to(x.dtype)
 
 
-def _peaks(handle: Tensor, x: Tensor, sign: int) -> Tensor:
+def _kernel(handle: Tensor, x: Tensor, sign: int) -> Tensor:
     structure, out = structure_of(handle), empty(x, *x.shape)
-    traverse("peak", structure, packed(x), tiles_for(structure, x), sign=sign, out=out)
+    traverse("neighbour_max", structure, packed(x), tiles_for(structure, x), sign=sign, out=out)
     return out
 
 
 def _share_gradient(handle: Tensor, x: Tensor, gradient: Tensor, sign: int) -> Tensor:
     structure, x = structure_of(handle), packed(x)
-    peaks, shares, out = empty(x, *x.shape), empty(x, *x.shape, dtype=torch.float32), empty(x, *x.shape)
-    traverse("peak_gradient", structure, x, sign=sign, own=packed(gradient), out=peaks, shares=shares)
-    traverse("peak_gradient", structure.transposed, peaks, sign=-sign, payload=shares, own=x, out=out)
+    maxima, shares, out = empty(x, *x.shape), empty(x, *x.shape, dtype=torch.float32), empty(x, *x.shape)
+    traverse("neighbour_max_gradient", structure, x, sign=sign, own=packed(gradient), out=maxima, shares=shares)
+    traverse("neighbour_max_gradient", structure.transposed, maxima, sign=-sign, payload=shares, own=x, out=out)
     return out
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     handle, x, ctx.sign = inputs
     ctx.save_for_backward(handle, x)
 
 
 _backward = define(
-    "neighbour_extreme_backward(Tensor relation, Tensor x, Tensor gradient, int sign) -> Tensor",
+    "neighbour_max_backward(Tensor relation, Tensor x, Tensor gradient, int sign) -> Tensor",
     _share_gradient,
     lambda handle, x, gradient, sign: x.new_empty(x.shape),
 )
 _extreme = define(
-    "neighbour_extreme(Tensor relation, Tensor x, int sign) -> Tensor",
-    _peaks,
+    "neighbour_max(Tensor relation, Tensor x, int sign) -> Tensor",
+    _kernel,
     lambda handle, x, sign: x.new_empty(x.shape),
-    _remember,
+    _setup_context,
     lambda ctx, gradient: (None, _backward(*ctx.saved_tensors, gradient, ctx.sign), None),
 )

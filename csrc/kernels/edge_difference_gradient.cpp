@@ -1,31 +1,31 @@
 // The edge gate's gradient towards its features, for a run of entries that starts at `first_entry`:
-//   out[v] += sum over entries u → v of sign(x[v] - x[u]) to_gaps[entry]
-// `to_gaps` covers both directions of each edge.
+//   out[v] += sum over entries u → v of sign(x[v] - x[u]) gradient[entry]
+// `gradient` covers both directions of each edge.
 #include "../traversal.h"
 
 namespace gadkit::GADKIT_BACKEND {
 namespace {
 
 template <class Lane>
-struct GapGradient {
+struct DifferenceGradient {
   using State = typename Lane::Values;
   using Item = State;
 
   const int32_t* rows;
-  const float *x, *to_gaps;
+  const float *x, *gradient;
   float* out;
   int64_t width, first_entry;
 
-  explicit GapGradient(const Call& call)
+  explicit DifferenceGradient(const Call& call)
       : rows(call.pointer<int32_t>("rows")),
         x(call.pointer<float>("x")),
-        to_gaps(call.pointer<float>("to_gaps")),
+        gradient(call.pointer<float>("gradient")),
         out(call.pointer<float>("out")),
         width(call.integer("width")),
         first_entry(call.integer("first_entry")) {}
 
   GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t entry) const {
-    State slope = lane.load(to_gaps + (entry - first_entry) * width);
+    State slope = lane.load(gradient + (entry - first_entry) * width);
     State own = lane.load(x + rows[entry] * width), other = lane.load(x + node * width);
     return where_positive(own - other, slope) - where_positive(other - own, slope);
   }
@@ -39,9 +39,9 @@ struct GapGradient {
 
 }  // namespace
 
-void gap_gradient(const Call& call) {
+void edge_difference_gradient(const Call& call) {
   with_lanes<float, 2>(call.integer("width"), [&](auto lanes) {
-    walk_rows<GapGradient<typename decltype(lanes)::Lane>, 2>(call, lanes);
+    walk_rows<DifferenceGradient<typename decltype(lanes)::Lane>, 2>(call, lanes);
   });
 }
 

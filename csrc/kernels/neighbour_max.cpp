@@ -5,7 +5,7 @@ namespace gadkit::GADKIT_BACKEND {
 namespace {
 
 template <class T, class Lane, int kSign>
-struct Peak {
+struct Extreme {
   using Values = typename Lane::Values;
   struct State {
     Values best = Values::filled(-kSign * __builtin_huge_valf());
@@ -16,9 +16,10 @@ struct Peak {
   T* out;
   int64_t width;
 
-  explicit Peak(const Call& call) : x(call.pointer<T>("x")), out(call.pointer<T>("out")), width(call.integer("width")) {}
+  explicit Extreme(const Call& call)
+      : x(call.pointer<T>("x")), out(call.pointer<T>("out")), width(call.integer("width")) {}
 
-  GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t) const { return {lane.load(x + node * width)}; }
+  GADKIT_INLINE Item fetch(Lane lane, int64_t node, int64_t) const { return {read_row(lane, x, node, width)}; }
   GADKIT_INLINE void add(State& state, const Item& item) const { merge(state, item); }
 
   GADKIT_INLINE void merge(State& state, const State& other) const {
@@ -34,13 +35,14 @@ struct Peak {
 };
 
 template <class T, class Lane>
-using Largest = Peak<T, Lane, 1>;
+using Largest = Extreme<T, Lane, 1>;
 template <class T, class Lane>
-using Smallest = Peak<T, Lane, -1>;
+using Smallest = Extreme<T, Lane, -1>;
 
 }  // namespace
 
-void peak(const Call& call) {
+void neighbour_max(const Call& call) {
+  call.ignore("weights");  // which tiles bring
   if (call.integer("sign") > 0) return traverse_or_tile<Largest, 1>(call);
   traverse_or_tile<Smallest, 1>(call);
 }
