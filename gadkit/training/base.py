@@ -23,6 +23,7 @@ from gadkit.training.catalogue import save_detector
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.fingerprints import outline
 from gadkit.training.metrics import Validation
+from gadkit.training.model_file import FORMAT_VERSION
 from gadkit.training.node_set import NodeSet, signature
 from gadkit.training.nodes import rows_meant
 from gadkit.training.randomness import seeded
@@ -64,7 +65,7 @@ class Detector(Scoring):
             split = graph.splits[0] if graph.splits else Split.stratified(graph.labels, seed=self.seed)
         _require_split(split, graph)
         with self._all_or_nothing():
-            self.schema_ = Schema.of(graph)
+            self.schema_, self.format_version_ = Schema.of(graph), FORMAT_VERSION
             self.require_runnable()
             self.weight_units_ = weights.units_of(graph)
             placed = self._placed(self._aligned(graph))
@@ -143,6 +144,8 @@ class Detector(Scoring):
     def evaluate(self, graph: Graph, split: Split | None = None, scores: ArrayLike | None = None) -> dict[str, Any]:
         """Measure the model on the labelled validation and test nodes. Nodes that it trained on are refused.
 
+        On any graph, a model that reads neighbours' labels is measured with training labels only.
+
         Args:
             graph: with the true labels.
             split: by default that of `fit`, if this is the graph of `fit`.
@@ -166,10 +169,23 @@ class Detector(Scoring):
                     f"The model was trained on {trained:,} of the split's {len(nodes):,} {name} nodes, so its metrics "
                     "would be too good. Give this split to fit, and evaluate before any refit."
                 )
+        scores = self.scores_to_measure(graph, split, scores)
+        return {name: metrics.evaluate(scores[at], labels[at], self.threshold_) for name, at in parts.items()}
+
+    def scores_to_measure(self, graph: Graph, split: Split, scores: ArrayLike | None = None) -> Tensor:
+        """(N,) on the CPU: `score(graph)`, or its given result, unless validation or test nodes read each other there.
+
+        They do where the model does not know them as held out, as in another graph. Then all get training labels only.
+        """
+        labels, measured = graph.labels.cpu(), torch.cat([split.val, split.test])
+        if self.reads_labels and not self.held_out_.finder(graph)(measured[labels[measured] >= 0]).all():
+            trained = self.trained_nodes_.finder(graph)(torch.arange(graph.num_nodes)).index_fill(0, split.train, True)
+            scores = self.score(graph.with_labels(labels.where(trained, -1)))
         values = as_numbers(self.score(graph) if scores is None else scores, "scores")
         require_length(values, graph.num_nodes, "scores", "node")
-        scores = torch.from_numpy(values)
-        return {name: metrics.evaluate(scores[at], labels[at], self.threshold_) for name, at in parts.items()}
+        if (scores := torch.from_numpy(values)).isnan().any():
+            raise InputError("scores holds NaN, which has no rank. Give the result of score(graph).")
+        return scores
 
     @default_modes()
     def explain(self, graph: Graph, node_id: str | int | None = None, *, row: int | None = None) -> Explanation:
@@ -186,6 +202,9 @@ class Detector(Scoring):
         self._require_alike(graph)
         if (node_id is None and row is None) or len(rows := rows_meant(graph, node_id, row, "row")) != 1:
             raise InputError("explain takes one node: its id, or row=.")
+        # Among ids that are numbers, an integer that is none of them is a wrong id and no row.
+        if row is None and (found := graph.ids_of(rows)[0]).isdigit() and found != f"{node_id}":
+            raise InputError(f"No node has the id '{node_id}'. Give a row number as row=.")
         return Explainer(self, graph).explain(int(rows[0]))
 
     def outputs(self, graph: Graph, *, use_all_labels: bool = False) -> State:

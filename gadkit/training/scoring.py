@@ -126,8 +126,14 @@ class Scoring(Method):
     def score_prepared(self, graph: Graph, nodes: Tensor, ids_of: Callable[[Tensor], Any] | None = None) -> Tensor:
         """(n,) float64 for the (n,) rows `nodes` of a graph that `prepare` gave. `ids_of` names a row in an error."""
         placed = self._placed(graph)
-        with seeded(self.seed, self.device) if self.draws_in_scoring else nullcontext(), torch.no_grad():
-            raw = self.raw_scores(placed, nodes.to(placed.device))
+        try:
+            with seeded(self.seed, self.device) if self.draws_in_scoring else nullcontext(), torch.no_grad():
+                raw = self.raw_scores(placed, nodes.to(placed.device))
+        except LookupError as error:
+            # Without a digest, a damaged column number shows only when it is used.
+            if self.format_version_ > 1:
+                raise
+            raise InputError(f"The model's file, of format 1, is probably damaged ({error!r}).") from error
         raw = torch.as_tensor(raw, dtype=torch.float64, device=nodes.device)
         if raw.shape != nodes.shape:
             raise InputError(f"{self.name} gave scores of shape {tuple(raw.shape)} for {len(nodes)} nodes.")

@@ -81,6 +81,8 @@ def test_an_integer_that_could_be_a_row_or_an_id_is_refused():
                 call(graph, nodes=nodes)
     with pytest.raises(InputError, match=r"row=.*'40'"):
         model.explain(graph, 40)
+    with pytest.raises(InputError, match=r"No node has the id '41'.*row="):
+        model.explain(graph, 41)
     for given, row in (({"rows": [40]}, 40), ({"nodes": ["40"]}, 5), ({"nodes": [60]}, 15), ({"nodes": [3]}, 3)):
         torch.testing.assert_close(model.score(graph, **given), whole[[row]], rtol=1e-5, atol=0)
         assert model.predict(graph, **given) == model.predict(graph)[row]

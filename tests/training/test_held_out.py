@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 import gadkit
 from gadkit import Graph, InputError, Split
 from gadkit.graph import fraud_rings
-from gadkit.training import Detector, exact_fields
+from gadkit.training import Detector, exact_fields, metrics
 from gadkit.training.node_set import NodeSet, id_hashes, signature
 
 TRUTH = fraud_rings(400, fraud_share=0.2)
@@ -95,6 +95,25 @@ def test_rows_of_one_graph_mean_nothing_in_another(counting, reloaded, at_fit, s
         model.evaluate(other)
 
 
+@pytest.mark.parametrize("kind", ["a changed copy", "another graph", "other ids"])
+def test_nodes_are_measured_with_training_labels_in_any_graph(counting, device, kind, tmp_path):
+    from gadkit.analysis.report import write_report
+
+    model = counting.copy(device=device).fit(GRAPH if kind == "other ids" else without_ids(GRAPH))
+    graph = GRAPH.with_features(GRAPH.x + 1) if kind == "a changed copy" else fraud_rings(400, 0.2, seed=1)
+    graph = Graph(graph.x, graph.relations, graph.y, ids=EVERYONE if kind == "other ids" else None)
+    split = model.split_ if kind == "a changed copy" else Split.stratified(graph.y)
+    honest = expected(model, graph, torch.isin(EVERYONE, split.train))
+    right = metrics.evaluate(honest[split.test], graph.y[split.test], model.threshold_)
+    leaked = metrics.evaluate(model.score(graph)[split.test], graph.y[split.test], model.threshold_)
+    assert leaked["auprc"] > right["auprc"] + 0.02
+    for scores in (None, model.score(graph)):
+        assert model.evaluate(graph.to(device), split, scores)["test"] == right
+    write_report(tmp_path / "report.html", model, graph, scores, split)
+    page = (tmp_path / "report.html").read_text()
+    assert f"{right['auprc']:.3f}" in page
+
+
 def test_ids_that_look_like_row_numbers_are_not_rows(counting):
     numbered = Graph(GRAPH.x, GRAPH.relations, GRAPH.y, ids=EVERYONE)
     other = fraud_rings(450, fraud_share=0.2, seed=1)
@@ -166,6 +185,8 @@ def test_evaluate_takes_scores_and_a_graph_on_any_device(device):
     torch.testing.assert_close(model.score(GRAPH, rows=EVERYONE[:3].to(device)), scores[:3])
     with pytest.raises(InputError, match="length 400"):
         model.evaluate(GRAPH, scores=scores[1:])
+    with pytest.raises(InputError, match="NaN"):
+        model.evaluate(GRAPH, scores=scores * torch.nan)
 
 
 @pytest.mark.parametrize("graph", [GRAPH, TRUTH, GRAPH.with_labels(None)], ids=["some", "all", "no labels"])

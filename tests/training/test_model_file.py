@@ -80,6 +80,17 @@ def test_a_tree_of_format_1_that_would_abort_the_process_is_an_error(path):
         gadkit.load_detector(path)
 
 
+@pytest.mark.parametrize("name", ["bwgnn", "auto"])
+def test_a_column_of_format_1_that_does_not_exist_is_called_damage(path, name):
+    content = bytearray((FORMAT_1 / f"{name}.gadkit").read_bytes())
+    start = 8 + int.from_bytes(content[:8], "little")
+    (entry,) = (each for key, each in json.loads(content[8:start]).items() if key.endswith("indicator_columns"))
+    content[start + entry["data_offsets"][0]] ^= 64
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        gadkit.load_detector(path).score(gadkit.Graph(torch.ones(5, 3)))
+
+
 def test_damaged_trees_of_format_1_are_refused_or_can_be_walked():
     import lightgbm
     from gadkit_auto.tree_text import checked_tree_text

@@ -82,6 +82,7 @@ def _quality(model: Detector, graph: Graph, scores: Tensor, split: Split | None)
     nodes = nodes[labels[nodes] >= 0]
     if not has_both_classes(labels[nodes]):
         return None
+    scores = model.scores_to_measure(graph, split, scores)
     rankings = {"model": Ranking(scores[nodes], labels[nodes])}
     metrics = {"model": model.evaluate(graph, split, scores)["test" if part == "test" else "val"]}
     if without_graph := baseline(graph, split, nodes, model.seed):
