@@ -70,6 +70,31 @@ def test_a_loss_that_counts_the_training_set_keeps_seeing_all_of_it(scratch_regi
     assert sizes == {800} if reads_all else min(sizes) < 1000
 
 
+@pytest.mark.parametrize("habit", ["declares labels", "keeps a row per node", "reads labels after a warm-up"])
+def test_a_loss_that_relies_on_the_whole_graph_in_other_ways_keeps_it(scratch_registry, habit):
+    sizes = set()
+
+    class Relying(gadkit.parts.CrossEntropy):
+        reads, warm = ("logits", "labels") if habit == "declares labels" else ("logits",), False
+
+        def start(self, state):
+            self.weights = torch.ones(state.num_nodes) if habit == "keeps a row per node" else None
+
+        def end_epoch(self, epoch):
+            self.warm = True
+
+        def forward(self, state):
+            if self.weights is not None:
+                sizes.add(state.num_nodes)
+            elif self.warm or habit == "declares labels":
+                sizes.add(len(state.labels))
+            return super().forward(state)
+
+    gadkit.register("relying", Relying)
+    gadkit.detector("care-gnn", loss="relying", epochs=2, batch_size=16).fit(fraud_rings(2000, 0.1))
+    assert sizes == {2000}
+
+
 def gained_by(monkeypatch, passes, targets):
     """Per anomalous target, the nodes of the whole graph that it reads in the first relation."""
     seen, choose, subgraph = {}, Choose.choose, type(passes).state_of

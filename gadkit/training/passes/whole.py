@@ -23,7 +23,8 @@ _SUBGRAPH_SHARE = 0.4
 class Whole(SubgraphSteps):
     """Each step runs on the whole graph or, if that would make the epoch quadratic, on all that its targets read."""
 
-    _has_stepped = False
+    # Whether the next step on the whole graph checks what the parts read, which may change from epoch to epoch.
+    _watches = True
 
     def prepare(self, training: bool) -> None:
         self.prepared = self.network.prepare(self.graph.to(self.device), self.schema, self.seed, training)
@@ -32,10 +33,11 @@ class Whole(SubgraphSteps):
         for number, targets in enumerate(self.network.batches(self.prepared)):
             # The first step, in which parts learn their statistics, sees everything, and so does an only step.
             if number and self._suits_subgraph(targets):
+                self._watches = True
                 yield self.step_loss(on_host(targets), epoch, number)
             else:
-                state = self.prepared if self._has_stepped else _Watched(**vars(self.prepared))
-                self._has_stepped = True
+                state = _Watched(**vars(self.prepared)) if self._watches else self.prepared
+                self._watches = False
                 yield self.network.objective(state, upload(targets, self.device))
 
     def scores(self, nodes: Tensor) -> Tensor:
@@ -72,14 +74,18 @@ class Whole(SubgraphSteps):
 
     @cached_property
     def _hops(self) -> float:
-        return math.inf if self.prepared.memo(_Watched, set) else self.network.step_hops(self.prepared)
+        """Infinite if a part keeps a row for each node, since a subgraph numbers its nodes anew."""
+        modules = (module for part in self.network.parts[self.network.num_fixed :] for module in part.modules())
+        kept = (value for module in modules for value in (*vars(module).values(), *module.buffers(recurse=False)))
+        by_node = any(getattr(value, "shape", ())[:1] == (self.graph.num_nodes,) for value in kept)
+        return math.inf if by_node else self.network.step_hops(self.prepared)
 
     @cached_property
     def _branching(self) -> float:
         return 1 + sum(relation.num_entries for relation in self.prepared.relations.values()) / self.graph.num_nodes
 
     def _suits_subgraph(self, targets: Tensor) -> bool:
-        if math.isinf(self._hops):
+        if math.isinf(self._hops) or self.prepared.memo(_Watched, set):
             return False
         return len(targets) * self._branching**self._hops <= _SUBGRAPH_SHARE * self.graph.num_nodes
 
@@ -100,7 +106,11 @@ class _Watched(State):
     def target_labels(self) -> Tensor:
         return vars(self)["labels"][self.targets]
 
+    def _along_edges(self, name: str) -> bool:
+        """A subgraph holds all that the running part reads in that way."""
+        return self.part is not None and self.part.hops > 0 and name in self.part.reads
+
     def __getattribute__(self, name: str) -> Any:
-        if name in ("labels", "train_nodes", "memo") and self.part is not None and name not in self.part.reads:
+        if name in ("labels", "train_nodes", "memo") and self.part is not None and not self._along_edges(name):
             State.memo(self, _Watched, set).add(self.part)
         return super().__getattribute__(name)
