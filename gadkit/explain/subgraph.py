@@ -1,7 +1,7 @@
 """The part of a graph that a node's score depends on, and copies of it from which causes are removed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gadkit.explain.surroundings import Surroundings
 from gadkit.graph import Graph, Relation
-from gadkit.graph.adjacency import Adjacency, offsets_of
+from gadkit.graph.adjacency import Adjacency, merged_rows, offsets_of
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure
 from gadkit.scaling import ReceptiveField
@@ -23,6 +23,24 @@ class Removal(NamedTuple):
     members: Tensor
 
 
+class _Looped(Adjacency):
+    """Links, and self-loops that stand for those left out."""
+
+    @classmethod
+    def of(cls, links: Adjacency) -> "_Looped":
+        return cls(links.offsets, links.columns, links.weights, links.symmetric)
+
+    @classmethod
+    def merged(cls, parts: Sequence["_Looped"]) -> "_Looped":
+        """Each relation leaves out links of its own, so the loops add up."""
+        merged = merged_rows(parts, parts[0].num_nodes)
+        if not (at_loops := merged.rows == merged.columns).any():
+            return cls.of(merged)
+        loops = torch.stack([part.keep(part.rows == part.columns).degree for part in parts]).sum(0)
+        weights = loops[merged.rows].where(at_loops, 1 if merged.weights is None else merged.weights)
+        return cls.of(replace(merged, weights=weights))
+
+
 @dataclass(frozen=True, eq=False)
 class _SizedCliques(Cliques):
     """Shared keys, of which those at the boundary have members outside the subgraph."""
@@ -32,6 +50,14 @@ class _SizedCliques(Cliques):
     @cached_property
     def degree(self) -> Tensor:
         return self.counts.float() + self.unseen
+
+    def explicit(self, limit: int, seed: int) -> _Looped:
+        links = super().explicit(limit, seed)
+        missing = self.degree.clamp(max=limit) - links.degree
+        if not (looped := (self.unseen > 0) & (missing > 0)).any():
+            return _Looped.of(links)
+        loops = Adjacency(offsets_of(looped), looped.nonzero()[:, 0].int(), missing[looped], symmetric=True)
+        return _Looped.of(merged_rows([links, loops], self.num_nodes))
 
     def to(self, device: torch.device) -> "_SizedCliques":
         return self if device == self.device else _SizedCliques(self.keys.to(device), self.unseen.to(device))
@@ -130,7 +156,7 @@ class Subgraph:
         shifted = (columns + copy.int() * len(self.nodes)).flatten()
         weights = None if structure.weights is None else structure.weights.repeat(count)
         whole = Adjacency(offsets_of(structure.counts.repeat(count)), shifted, weights)
-        return whole.keep(kept.flatten(), structure.symmetric)
+        return _Looped.of(whole.keep(kept.flatten(), structure.symmetric))
 
 
 def _with_degrees(rows: Tensor, columns: Tensor, weights: Tensor, degree: Tensor, distance: Tensor) -> list[Tensor]:

@@ -171,9 +171,9 @@ def union(relations: Iterable[Relation], seed: int = 0) -> Relation:
     if not others:
         return first
     parts: list[Any] = [relation.explicit(seed=seed).held for relation in (first, *others)]
-    for kind in (Partitioned, Excerpt):
-        if all(isinstance(part, kind) for part in parts):
-            return Relation(kind.merged(parts))
+    # A piece of a larger graph knows how to keep the degrees that it has there.
+    if hasattr(kind := type(parts[0]), "merged") and all(isinstance(part, kind) for part in parts):
+        return Relation(kind.merged(parts))
     if any(part.is_mapped for part in parts):
         return Relation(spilled(Merged([(part, 1) for part in parts])))
     return Relation(merged_rows(parts, first.num_nodes))

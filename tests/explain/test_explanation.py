@@ -153,6 +153,16 @@ def test_boundary_nodes_keep_their_degrees(row, links):
         assert cause.score_without == pytest.approx(real_score_without(model, row, cause), rel=1e-4)
 
 
+def test_boundary_nodes_keep_their_degrees_in_merged_relations(device):
+    """No pair is linked twice. Ten links reach a node's neighbours, and not theirs."""
+    nodes = torch.arange(120)
+    relations = {f"ring {step}": torch.stack([nodes, (nodes + step) % 120]) for step in (7, 17)}
+    graph = Graph(torch.randn(120, 2), relations | {"key": SharedKey(nodes // 4)}, nodes % 3 == 0)
+    model = gadkit.detector("gcn", layers=1, epochs=5, device=device).fit(graph)
+    explanation = Explainer(model, graph, effort=Effort(links=10)).explain(50)
+    assert explanation.exact and explanation.local_score == pytest.approx(float(model.score(graph)[50]), rel=1e-5)
+
+
 def test_a_model_of_the_whole_graph_is_explained_on_the_whole_graph():
     model = Formula(lambda graph: smoothed(graph) - 100 * graph.x[:, 2].mean(), GRAPH, hops=math.inf)
     explanation = model.explain(GRAPH, "n7")
