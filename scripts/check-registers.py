@@ -2,7 +2,7 @@
 
     python scripts/check-registers.py [LOG]
 
-LOG is the output of a build with CUDAFLAGS=-Xptxas=-v. Without it, nvcc compiles each kernel for sm_80.
+LOG is the output of a build with CUDAFLAGS=-Xptxas=-v. Without it, nvcc compiles the kernels, in a minute or two.
 """
 
 import re
@@ -12,8 +12,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 CSRC = Path(__file__).parents[1] / "csrc"
-# Parts of function names that may use local memory, each with a comment that says why.
-ALLOWED: tuple[str, ...] = ()
+# Patterns of mangled names, with the bytes of stack that they may have. On sm_90, ptxas trades these for occupancy.
+ALLOWED = {
+    # Used before and after the gather loop, and never inside it.
+    r"neighbour_covariance_gradient.*ColumnsILi4E": 8,
+    # Shared keys in bfloat16 of an odd width: one word is reloaded for every four members, outside the gather loops.
+    r"PhaseE3.*ExtremeINS_8BFloat16.*ColumnsILi1E": 8,
+}
+# As CMakeLists.txt builds them.
+CARDS = [f"-gencode=arch=compute_75,code=sm_{card}" for card in (75, 80, 90)]
 
 _REPORT = re.compile(
     r"(?:Compiling entry function '\S+' for '(?P<architecture>\w+)'\n.*)?Function properties for (?P<name>\S+)\s+"
@@ -22,13 +29,18 @@ _REPORT = re.compile(
 
 
 def compile_kernels() -> str:
-    options = ["-x", "cu", "-std=c++17", "-arch=sm_80", "-cubin", "-Xptxas=-v", "-DGADKIT_BACKEND=cuda"]
+    options = ["-x", "cu", "-std=c++17", *CARDS, "-fatbin", "-Xptxas=-v", "-DGADKIT_BACKEND=cuda"]
     with TemporaryDirectory() as folder:
         command = ["nvcc", *options, f"-I{CSRC}/cuda", f"--output-directory={folder}", *CSRC.glob("kernels/*.cpp")]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         sys.exit(result.stderr)
     return result.stdout + result.stderr
+
+
+def allowance(name: str) -> int:
+    """Spilled registers lie in the stack frame too."""
+    return max((size for pattern, size in ALLOWED.items() if re.search(pattern, name)), default=0)
 
 
 def main() -> None:
@@ -39,7 +51,7 @@ def main() -> None:
     faults = [
         "{architecture} {name}: {stack} bytes of stack, {spilled} spilled".format_map(report.groupdict("a helper,"))
         for report in reports
-        if (int(report["stack"]) or int(report["spilled"])) and not any(part in report["name"] for part in ALLOWED)
+        if int(report["stack"]) > allowance(report["name"])
     ]
     if faults:
         sys.exit("\n".join([*faults, "Keep these in registers, or add them to ALLOWED with the reason."]))

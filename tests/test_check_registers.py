@@ -21,6 +21,8 @@ def report(name, stack=0, spilled=0):
         (report("good") + report("fine"), 0, "Checked 2"),
         (report("good") + report("indexed", 80), 1, "sm_80 indexed: 80 bytes of stack, 0 spilled"),
         (report("crowded", 16, 16), 1, "sm_80 crowded: 16 bytes of stack, 16 spilled"),
+        (report("neighbour_covariance_gradient_ColumnsILi4E", 8, 32), 0, "Checked 1"),
+        (report("neighbour_covariance_gradient_ColumnsILi4E", 16, 32), 1, "16 bytes of stack"),
         ("[1/1] Linking", 1, "no whole report"),
     ],
 )
