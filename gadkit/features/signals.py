@@ -30,7 +30,8 @@ class Signals:
     def of(self, graph: Graph, own: OwnValues) -> Tensor:
         """(N, signals), which may lie in a temporary file."""
         signals = FeatureStore(graph.x).table(graph.num_nodes, len(self.kept)).to(graph.device)
-        for run, values in own.chunks(graph, torch.arange(graph.num_nodes, device=graph.device), self.columns):
+        everyone = torch.arange(graph.num_nodes, device=graph.device)
+        for run, values in own.chunks(graph, everyone, self.columns) if self.kept else ():
             signals[run] = self.scale(values)[:, self.kept]
         return signals
 

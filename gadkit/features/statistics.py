@@ -41,14 +41,18 @@ class Statistics(Family, Filter):
     def pick(self, state: State, wanted: Sequence[int]) -> Iterator[tuple[Sequence[int], Tensor]]:
         (relation,), h, names = state.relations.values(), state["h"], list(self.titles)
         width, at_once = h.shape[1], _STORED_COLUMNS_AT_ONCE if FeatureStore(h).on_disk else _COLUMNS_AT_ONCE
-        needed = sorted({place % width for place in wanted})
+        needed, rows = sorted({place % width for place in wanted}), state.targets
+        # The smaller selection goes first.
+        few = len(rows) < len(h) // 4
         for block in (needed[first : first + at_once] for first in range(0, len(needed), at_once)):
             places: dict[str, list[int]] = {}
             for place in (place for place in wanted if place % width in block):
                 places.setdefault(names[place // width], []).append(place)
             for name, values in self.compute(relation, h[:, block].contiguous(), places):
                 if some := places.get(name):
-                    yield some, values[:, [block.index(place % width) for place in some]].index_select(0, state.targets)
+                    columns = [block.index(place % width) for place in some]
+                    values = values.index_select(0, rows)[:, columns] if few else values[:, columns]
+                    yield some, values if few else values.index_select(0, rows)
 
 
 class NeighbourStatistics(Statistics):

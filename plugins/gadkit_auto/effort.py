@@ -20,7 +20,7 @@ _RICH_UP_TO, _LEAN_FROM = 15_000, 200_000
 _FOR_TREES = 4.0
 # This share of it is spent whatever validation shows, so that chance cannot make similar graphs differ much in time.
 _CERTAIN = 0.75
-_FEWEST_EPOCHS, _MOST_EPOCHS = 60, 300
+_FEWEST_EPOCHS, _MOST_EPOCHS, _LEFT_TO_GAIN = 60, 300, 0.4
 
 
 class Role(NamedTuple):
@@ -68,7 +68,7 @@ class Workload:
             return lean * (rich / lean) ** (richness**power)
 
         rows = max(30_000, graph.num_nodes // 8)
-        allowance = (_FOR_TREES + feature_work(graph, 48) * _LEAN_FROM / graph.num_nodes) * (1 + richness / 2)
+        allowance = (_FOR_TREES + feature_work(graph, 48) * _LEAN_FROM / graph.num_nodes) * (1 + richness / 4)
         return cls(
             _RICH if richness > 0.5 else _LEAN,
             candidates=round(between(320, 1200, power=2)),
@@ -85,12 +85,15 @@ class Workload:
     def affords(self, spent: float, more: float, gaining: bool) -> bool:
         return spent + more <= self.allowance and (gaining or spent < _CERTAIN * self.allowance)
 
-    def epochs(self, graph: Graph, spent: float) -> int:
-        """For the network: as many as the allowance has left, or 0 if those are too few to learn."""
+    def epochs(self, graph: Graph, spent: float, unexplained: float) -> int:
+        """For the network: what the allowance has left, or 0 if that is too little or the trees leave little to gain.
+
+        `unexplained` is their validation loss over that of guessing the base rate.
+        """
         if math.isinf(self.allowance):
             return min(_MOST_EPOCHS, self.rounds) if epoch_work(graph) <= 1 else 0
         epochs = int((self.allowance - spent) / epoch_work(graph))
-        return min(epochs, _MOST_EPOCHS, self.rounds) if epochs >= _FEWEST_EPOCHS else 0
+        return min(epochs, _MOST_EPOCHS, self.rounds) if epochs >= _FEWEST_EPOCHS and unexplained > _LEFT_TO_GAIN else 0
 
 
 def feature_work(graph: Graph, columns: int) -> float:

@@ -50,7 +50,7 @@ def learn_ensemble(
         for role in work.roles:
             step(role.style if role is NETWORK else f"{role.style} trees")
             if role is NETWORK:
-                if checks and (epochs := work.epochs(graph, spent)):
+                if checks and (epochs := work.epochs(graph, spent, losses[-1] / checks.entropy)):
                     network = owner.member("residual-gnn", epochs=epochs, progress=False)
                     network.rounds_ = network.learn(graph, validation, None)
                     ensemble = replace(ensemble, network=network)

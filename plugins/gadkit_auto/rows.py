@@ -18,6 +18,12 @@ class Rows(NamedTuple):
     # How many nodes each row stands for.
     weights: np.ndarray
 
+    @property
+    def entropy(self) -> float:
+        """The total loss of predicting the base rate."""
+        totals = np.bincount(self.labels, self.weights)
+        return float(-totals @ np.log(totals / totals.sum()))
+
     @classmethod
     def drawn(cls, nodes: Tensor, labels: Tensor, limit: int) -> "Rows":
         """At most `limit` rows. The rarer class may take half of them, so few anomalies are never thinned out."""

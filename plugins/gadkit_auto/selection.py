@@ -45,7 +45,7 @@ def select(
     examples = sample(graph.num_nodes).to(graph.device)
     own = own.filling(graph, examples, own_columns)
     scale = scaler([own.categories[column] for column in columns], own.read(graph, examples, columns))
-    signals = Signals(columns, scale, strongest(_signal_gains(gains[columns], scale), room))
+    signals = Signals(columns, scale, strongest(_signal_gains(gains[columns], scale), room if choices else 0))
 
     inputs = signals.of(graph, own)
     pipeline = Pipeline(own, own_columns, signals, choices, nn.ModuleList(), [], work.folds, seed).started(

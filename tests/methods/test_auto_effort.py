@@ -18,12 +18,12 @@ def ring(count):
     return Graph(np.zeros((count, 1)), {"ring": np.stack([nodes, np.roll(nodes, 1)])})
 
 
-def test_no_size_is_a_cliff_and_no_allowance_is_half_as_much_again_as_a_larger_graphs():
+def test_no_size_is_a_cliff_and_no_allowance_is_far_above_a_larger_graphs():
     loads = [Workload.of(ring(round(count)), "auto") for count in np.geomspace(10_000, 250_000, 40)]
     for name in ("allowance", "learning_rate", "rounds", "candidates", "patience"):
         steps = np.diff(np.log([getattr(each, name) for each in loads]))
         assert np.abs(steps).max() < 0.1, name
-    assert loads[0].allowance <= 1.5001 * min(each.allowance for each in loads)
+    assert loads[0].allowance <= 1.3 * min(each.allowance for each in loads)
 
 
 def test_the_last_quarter_of_the_allowance_is_spent_only_while_validation_gains():
@@ -73,3 +73,11 @@ def test_predicted_risk_is_out_of_fold():
     torch.manual_seed(0)
     changed = risk_on_pairs(x, y)[:, 0]
     assert changed[5] == risk[5] and not torch.equal(changed, risk)
+
+
+@pytest.mark.parametrize(("noise", "tried"), [(0.0, False), (2.0, True)])
+def test_the_network_is_tried_only_where_the_trees_leave_something_to_gain(noise, tried, monkeypatch):
+    x, (networks, weighted_on) = np.random.default_rng(0).normal(size=(400, 2)), ([], learning._weighted_on)
+    monkeypatch.setattr(learning, "_weighted_on", lambda *given: networks.extend(given[2]) or weighted_on(*given))
+    gadkit.detector("auto", rounds=60).fit(Graph(x[:, :1], y=x[:, 0] + noise * x[:, 1] > 0.5))
+    assert len(networks) == tried
