@@ -88,7 +88,7 @@ class Walks:
     def of(cls, state: State) -> "Walks":
         """Over the state's one relation, from its targets. For a side, `degree` is that of the whole relation."""
         (relation,) = state.relations.values()
-        return state.memo(cls, lambda: cls(relation, state["degree"], state.labels, state.targets))
+        return state.memo("walks", lambda: cls(relation, state["degree"], state.labels, state.targets))
 
     @cached_property
     def one_step(self) -> Tensor:

@@ -47,7 +47,7 @@ class Pipeline:
     own_columns: list[int]
     signals: Signals
     choices: list[Choice]
-    families: nn.ModuleList
+    families: list[Family]
     derived: list[Derived]
     folds: int
     seed: int
@@ -60,12 +60,14 @@ class Pipeline:
 
     @cached_property
     def label_free_width(self) -> int:
-        return self.width - sum("labels" in self.family(column).reads for column in self.derived)
+        return self.width - sum("labels" in self.families[column.family].reads for column in self.derived)
 
     @property
     def hops(self) -> float:
         """Coverage looks two steps far."""
-        return max([2 * (self.label_free_width < self.width), *(self.family(each).hops for each in self.derived)])
+        return max(
+            [2 * (self.label_free_width < self.width), *(self.families[each.family].hops for each in self.derived)]
+        )
 
     @property
     def categorical(self) -> set[int]:
@@ -74,7 +76,7 @@ class Pipeline:
     @cached_property
     def names(self) -> list[str]:
         inputs, titles = self.signals.names(self.own), [*map(str, self.own.views), ""]
-        used = {column[:2]: self.family(column) for column in self.derived}
+        used = {column[:2]: self.families[column.family] for column in self.derived}
         named = {key: family.columns(inputs, titles[key[0]]) for key, family in used.items()}
         names = [self.own.names[each] for each in self.own_columns] + [named[c[:2]][c.place] for c in self.derived]
         # A user's column may be called like a derived one, or like the ids in an exported table.
@@ -84,15 +86,12 @@ class Pipeline:
             distinct[next(each for each in numbered if each not in distinct)] = None
         return list(distinct)[1:]
 
-    def family(self, column: Derived) -> Family:
-        return self.families[column.family]  # type: ignore[return-value]
-
     def started(self, graph: Graph, signals: Tensor) -> "Pipeline":
         """With families that have fitted their statistics to this graph."""
-        families, views = _built(self.choices, self.own, self.signals).to(graph.device), self.own.views
+        families, views = _built(self.choices, self.own, self.signals), self.own.views
         for family in families:
             suited = [at for at, view in enumerate(views) if view.suits(family)]
-            family.start(self._state(graph, signals, suited, graph.labels, None))  # type: ignore[operator]
+            family.to(graph.device).start(self._state(graph, signals, suited, graph.labels, None))
         return replace(self, families=families, fills=None)
 
     def without_labels(self) -> "Pipeline":
@@ -108,7 +107,7 @@ class Pipeline:
                     places = None if view < 0 else family.candidates(inputs, views[view].of(graph))
                     places = range(len(family.columns([""] * inputs, ""))) if places is None else places
                     offered += [Derived(view, number, place) for place in places]
-        return sorted(offered, key=lambda column: "labels" in self.family(column).reads)
+        return sorted(offered, key=lambda column: "labels" in self.families[column.family].reads)
 
     def filling(self, training: np.ndarray) -> "Pipeline":
         """With the median as the meaning of a missing value, in the columns where these rows have hardly any."""
@@ -193,7 +192,7 @@ class Pipeline:
     def _write(self, table: Tensor, columns: Sequence[Derived], view: int, state: State) -> None:
         for number, family in enumerate(self.families):
             if wanted := {column.place: at for at, column in enumerate(columns) if column[:2] == (view, number)}:
-                for places, values in family.pick(state, list(wanted)):  # type: ignore[operator]
+                for places, values in family.pick(state, list(wanted)):
                     table[:, [wanted[place] for place in places]] = _rounded(values, family.resolution).cpu()
                     release()
 
@@ -210,7 +209,7 @@ class Pipeline:
         description = {name: getattr(self, name) for name in ("own_columns", "choices", "derived", "folds", "seed")}
         description |= {"counted": self.own.counted, "own_fills": list(self.own.fills.items())}
         description |= {"signal_columns": self.signals.columns, "signals": self.signals.kept}
-        tensors = nn.ModuleDict({"scale": self.signals.scale, "families": self.families}).state_dict()
+        tensors = _together(self.signals, self.families).state_dict()
         return description, dict(tensors) | ({} if self.fills is None else {"fills": self.fills})
 
     @classmethod
@@ -222,15 +221,17 @@ class Pipeline:
         signals = Signals(saved["signal_columns"], scale, saved["signals"])
         choices = [Choice.of({**settings, "name": name}) for name, settings in saved["choices"]]
         families, fills = _built(choices, own, signals), tensors.pop("fills", None)
-        modules = nn.ModuleDict({"scale": scale, "families": families})
-        modules.load_state_dict(tensors)
-        modules.to(device)
+        _together(signals, families).to(device).load_state_dict(tensors)
         derived = [Derived(*column) for column in saved["derived"]]
         return cls(own, saved["own_columns"], signals, choices, families, derived, saved["folds"], saved["seed"], fills)
 
 
-def _built(choices: list[Choice], own: OwnValues, signals: Signals) -> nn.ModuleList:
-    return nn.ModuleList(choice.build(len(signals.kept), own.schema.relations) for choice in choices)
+def _built(choices: list[Choice], own: OwnValues, signals: Signals) -> list[Family]:
+    return [choice.build(len(signals.kept), own.schema.relations) for choice in choices]
+
+
+def _together(signals: Signals, families: list[Family]) -> nn.Module:
+    return nn.ModuleDict({"scale": signals.scale, "families": nn.ModuleList(families)})
 
 
 def _rounded(values: Tensor, resolution: float = Family.resolution) -> Tensor:

@@ -46,7 +46,10 @@ class Auto(Detector):
 
     def configure(self, settings: dict[str, Any]) -> None:
         super().configure(settings)
-        self._choices(with_risk=False)
+        named = map(Choice.of, (*_listed(self.settings.features), *_listed(self.settings.extra_features)))
+        for choice in named:
+            if "labels" in choice.factory.reads and not self.settings.neighbour_labels:
+                raise InputError(f"The family {choice.name!r} reads labels, which neighbour_labels=False forbids.")
 
     def _choices(self, with_risk: bool) -> list[Choice]:
         own, choices = self.settings, list[Choice]()

@@ -78,8 +78,8 @@ class NeighbourRisk(Family, Filter):
         h, relations = state["h"].detach().flatten(1), state.base_relations.values()
         strongest = h[:, : max(1, _MOST_SUMMARIES // len(_STATISTICS) // len(relations))].contiguous()
         summaries = (NeighbourStatistics().compute(relation, strongest, _STATISTICS) for relation in relations)
-        table = torch.cat([h[nodes], *(values[nodes] for each in summaries for _, values in each)], 1)
-        table = table.div_(self.resolution).round_().cpu().numpy()
+        joined = torch.cat([h[nodes], *(values[nodes] for each in summaries for _, values in each)], 1)
+        table = joined.div_(self.resolution).round_().cpu().numpy()
         hashed = np.round(table[:, : min(h.shape[1], _HASHED_COLUMNS)] / 64).astype(np.int64)
         factors = 1_000_003 * np.arange(1, hashed.shape[1] + 1) ** 3 + 7919
         return table, (hashed @ factors) % 65_521 % self.folds

@@ -1,10 +1,11 @@
 """Chooses the table's columns, by short trial runs on training rows wherever not all of them fit."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from torch import Tensor, nn
+from torch import Tensor
 
 from gadkit import Graph
 from gadkit.features import Choice, OwnValues, Pipeline, Signals, Statistics, scaler
@@ -48,9 +49,7 @@ def select(
     signals = Signals(columns, scale, strongest(_signal_gains(gains[columns], scale), room if choices else 0))
 
     inputs = signals.of(graph, own)
-    pipeline = Pipeline(own, own_columns, signals, choices, nn.ModuleList(), [], work.folds, seed).started(
-        graph, inputs
-    )
+    pipeline = Pipeline(own, own_columns, signals, choices, [], [], work.folds, seed).started(graph, inputs)
     pipeline = replace(pipeline, derived=pipeline.candidates(graph))
     label_free = pipeline.derived[: pipeline.label_free_width - len(own_columns)]
     spent = tree_work("random", len(rows.nodes), min(len(offered), work.candidates), 0, _TRIAL.rounds)
@@ -58,7 +57,7 @@ def select(
         table = replace(pipeline, derived=label_free).table(graph, rows.nodes, inputs).values
         gains = _trial(Examples(table, rows), list(range(table.shape[1])), pipeline.categorical)
         gains[: len(own_columns)] = -1
-        spent += tree_work("random", *table.shape, 0, _TRIAL.rounds)
+        spent += tree_work("random", len(table), table.shape[1], 0, _TRIAL.rounds)
         kept = [label_free[place - len(own_columns)] for place in best_columns(pipeline, gains, work.kept)]
         pipeline = replace(pipeline, derived=kept + pipeline.derived[len(label_free) :])
     return pipeline, inputs, spent + feature_work(graph, pipeline.label_free_width - len(own_columns))
@@ -87,7 +86,7 @@ def _statistics(graph: Graph, own: OwnValues, choices: list[Choice]) -> int:
     return sum(len(each.suitable(view.of(graph))) for each in families for view in views if view.suits(each))
 
 
-def _constant(values: np.ndarray | sp.csr_matrix) -> np.ndarray:
+def _constant(values: Any) -> np.ndarray:
     return values.getnnz(0) == 0 if sp.issparse(values) else (values == values[0]).all(0) | np.isnan(values).all(0)
 
 

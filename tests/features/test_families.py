@@ -23,7 +23,7 @@ def pipeline_for(graph, *families):
     """Of these families alone, on the two features as they are."""
     signals = Signals([0, 1], scaler([0, 0], graph.x, "raw"), [0, 1])
     own, choices = OwnValues(Schema.of(graph), []), [*map(Choice.of, families)]
-    pipeline = Pipeline(own, [], signals, choices, torch.nn.ModuleList(), [], folds=5, seed=0).started(graph, graph.x)
+    pipeline = Pipeline(own, [], signals, choices, [], [], folds=5, seed=0).started(graph, graph.x)
     return replace(pipeline, derived=pipeline.candidates(graph))
 
 

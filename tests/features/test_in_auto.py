@@ -121,6 +121,8 @@ def test_what_cannot_be_a_family_is_refused(family, message):
 
 
 def test_families_are_refused_without_labels():
+    with pytest.raises(InputError, match="neighbour_labels=False"):
+        auto(features=["neighbour-labels"], neighbour_labels=False)
     with pytest.raises(InputError, match="need labels"):
         auto(extra_features="outlying").fit(RINGS.with_labels(None))
 

@@ -2,11 +2,14 @@
 
 from importlib.util import find_spec
 
+import torch
 from torch import Tensor
 
 from gadkit.graph import FeatureStore, Graph, Split
 from gadkit.training import detector
 from gadkit.training.metrics import evaluate, has_both_classes
+
+_ROWS_PER_CLASS, _ROUNDS = 15_000, 100
 
 
 def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tensor, dict[str, float] | None] | None:
@@ -24,7 +27,9 @@ def baseline(graph: Graph, split: Split, nodes: Tensor, seed: int) -> tuple[Tens
         names = list(graph.feature_names or ())[:own]
         categories = {name: values for name, values in graph.categories.items() if name in names}
         graph = graph.with_converted_features(lambda part: FeatureStore(part.x).columns(range(own)), names, categories)
-    split = split if has_both_classes(labels[split.val]) else Split(split.train, [], split.test)
-    model = detector("auto", features=[], effort="quick", seed=seed, progress=False).fit(graph, split)
+    shuffled = split.train[torch.randperm(len(split.train), generator=torch.Generator().manual_seed(seed))]
+    train = torch.cat([shuffled[labels[shuffled] == label][:_ROWS_PER_CLASS] for label in (0, 1)])
+    split = Split(train, split.val if has_both_classes(labels[split.val]) else [], split.test)
+    model = detector("auto", features=[], effort="quick", rounds=_ROUNDS, seed=seed, progress=False).fit(graph, split)
     scores = model.score_prepared(model.prepare(graph), nodes.cpu())
     return None if (scores == scores[0]).all() else (scores, evaluate(scores, labels[nodes], model.threshold_))
