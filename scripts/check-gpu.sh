@@ -29,7 +29,8 @@ logs=$(realpath -m "${OUT:-$(dirname "$0")/../build/gpu}")
 cd "$(dirname "$0")/.."
 export python=${PYTHON:-python3} site=$PWD/build/gpu-site work=$PWD/build/gpu-work
 export PYTHONPATH=$site:$PWD/build/gpu-wheels${PYTHONPATH:+:$PYTHONPATH} PYTHONSAFEPATH=1 PYTHONUNBUFFERED=1
-workers=$(($(nproc) < 8 ? $(nproc) : 8))
+cores=$(OMP_NUM_THREADS= nproc)
+workers=$((cores < 8 ? cores : 8))
 mkdir -p "$logs"
 : >"$logs/summary.txt"
 status=0 running='' stopped=''
