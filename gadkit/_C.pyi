@@ -3,6 +3,7 @@ from collections.abc import Callable
 openmp: bool
 cuda_version: str
 cuda_architectures: str
+why_no_cuda: str
 
 def launch(
     backend: str, kernel: str, values: dict[str, object], threads: int, stream: int, allocator: Callable[[int], int]
