@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, wraps
 from types import MappingProxyType
 from typing import Any, NoReturn, ParamSpec, TypeVar
@@ -16,6 +16,7 @@ from gadkit.errors import InputError
 from gadkit.graph.arrays import ArrayLike, as_array, as_numbers, as_sparse, require_length
 from gadkit.graph.building import build_relation
 from gadkit.graph.mapped import is_mapped, spans, spilled, take
+from gadkit.graph.node_types import checked_types, numbers_within_types, own_ids, typed_ids
 from gadkit.graph.relation import Relation
 from gadkit.graph.sparse_rows import MOST_DENSE, SparseRows
 from gadkit.graph.split import Split
@@ -54,12 +55,17 @@ class Graph:
         feature_names: F distinct names, by which a model finds its columns.
         categories: for each categorical feature, by name, the values that its codes 0, 1, ... stand for.
         splits: splits that came with the data.
+        node_type, type_names: for several kinds of node, (N,) places in the list of their names. Ids then need to be
+            distinct only within a type, and the graph writes them like "user:7".
     """
 
     x: Tensor
     y: Tensor | None
     feature_names: tuple[str, ...] | None
     splits: tuple[Split, ...]
+    # (N,) int64 places in `type_names`, on the CPU. None for a graph with one kind of node.
+    node_type: Tensor | None
+    type_names: tuple[str, ...]
     # (N,) bool on the CPU: the nodes that only edges name, beside those of a node table. None if there are none.
     context: Tensor | None
     # How it was read from tables. A model keeps this, to read later tables alike.
@@ -79,6 +85,8 @@ class Graph:
         feature_names: Sequence[str] | None = None,
         categories: Mapping[str, Sequence[str]] | None = None,
         splits: Sequence[Split] = (),
+        node_type: ArrayLike | None = None,
+        type_names: Sequence[str] = (),
     ) -> None:
         relations = {} if relations is None else relations
         if not isinstance(relations, Mapping) or not all(isinstance(name, str) for name in relations):
@@ -88,10 +96,13 @@ class Graph:
         num_nodes = len(features)
         for split in splits:
             split.check(num_nodes)
+        types = checked_types(node_type, type_names, num_nodes) if node_type is not None or len(type_names) else None
         vars(self).update(
             x=features.to(device),
             y=None if y is None else _checked_labels(y, num_nodes).to(device),
-            _ids=None if ids is None else _checked_ids(ids, num_nodes),
+            _ids=None if ids is None else _checked_ids(ids, num_nodes, types, type_names),
+            node_type=types,
+            type_names=tuple(type_names),
             feature_names=names,
             splits=tuple(splits),
             context=None,
@@ -111,9 +122,12 @@ class Graph:
         splits: tuple[Split, ...],
         spec: TableSpec | None,
         context: Tensor | None,
+        node_type: Tensor | None = None,
+        type_names: tuple[str, ...] = (),
     ) -> "Graph":
         """For readers that have checked their arrays, which may lie in files. Nothing is copied."""
-        named = {"_ids": ids, "feature_names": feature_names, "_categories": categories, "spec": spec}
+        named: dict[str, Any] = {"_ids": ids, "feature_names": feature_names, "_categories": categories, "spec": spec}
+        named |= {"node_type": node_type, "type_names": type_names}
         return object.__new__(Graph)._replace(x=x, _relations=relations, y=y, splits=splits, context=context, **named)
 
     # The readers and conversions build on Graph. These are short for the public calls, which the top package binds.
@@ -188,25 +202,53 @@ class Graph:
         return torch.full((self.num_nodes,), -1, device=self.device) if self.y is None else self.y
 
     def ids_of(self, nodes: Tensor) -> np.ndarray:
-        """The ids of the given rows, as text."""
+        """The ids of the given rows, as text. With types they look like "user:7"."""
         rows = nodes.cpu().numpy()
-        return rows.astype(np.dtypes.StringDType()) if self._ids is None else self._ids[rows]
+        if self._ids is not None:
+            return self._ids[rows]
+        if self.node_type is None:
+            return rows.astype(np.dtypes.StringDType())
+        return typed_ids(self._numbers[rows], take(self.node_type, nodes).numpy(), self.type_names)
+
+    def own_ids_of(self, nodes: Tensor) -> np.ndarray:
+        """`ids_of` without the types."""
+        ids = self.ids_of(nodes)
+        return ids if self.node_type is None else own_ids(ids, take(self.node_type, nodes).numpy(), self.type_names)
+
+    def id_columns(self, nodes: Tensor) -> dict[str, np.ndarray]:
+        """What names these rows in a table of results: `id`, and with types also `type`."""
+        columns, names = {"id": self.own_ids_of(nodes)}, np.array(self.type_names, np.dtypes.StringDType())
+        return columns if self.node_type is None else columns | {"type": names[take(self.node_type, nodes).numpy()]}
+
+    def of_types(self, names: Collection[str]) -> Tensor:
+        """(N,) bool on the CPU: the nodes of these types. In a graph without types, all."""
+        if self.node_type is None:
+            return torch.ones(self.num_nodes, dtype=torch.bool, device="cpu")
+        return torch.tensor([name in names for name in self.type_names], device="cpu")[self.node_type]
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return numbers_within_types(np.asarray(self.node_type))
 
     def row_of(self, node_id: str | int) -> int:
         return int(self.rows_of([node_id])[0])
 
     def rows_of(self, node_ids: Sequence[str | int]) -> Tensor:
-        """The rows of the given ids. It takes one pass over all ids."""
-        wanted = dict.fromkeys(map(str, node_ids), -1)
+        """The rows of the given ids, in one pass over all. An id needs its type only if several types have it."""
+        meanings = {name: [name, *(f"{kind}:{name}" for kind in self.type_names)] for name in map(str, node_ids)}
+        wanted, row_of = {each for own in meanings.values() for each in own}, dict[str, int]()
         for run in spans(self.num_nodes, ID_BYTES):
             ids = self.ids_of(torch.arange(run.start, run.stop, device="cpu")).tolist()
-            if found := wanted.keys() & ids:
-                row_of = dict(zip(ids, range(run.start, run.stop), strict=True))
-                wanted |= {name: row_of[name] for name in found}
-        for name in (name for name, row in wanted.items() if row < 0):
-            example = self.ids_of(torch.tensor([0], device="cpu"))[0]
-            raise InputError(f"No node has the id {name!r}. This graph's ids look like {example!r}.")
-        return torch.tensor([wanted[str(name)] for name in node_ids], dtype=torch.int64, device="cpu")
+            if not wanted.isdisjoint(ids):
+                row_of |= {name: row for row, name in enumerate(ids, run.start) if name in wanted}
+        for name in [name for name in meanings if name not in row_of]:
+            if len(found := [each for each in meanings[name] if each in row_of]) > 1:
+                raise InputError(f"Several types have the id {name!r}. Say which you mean: {' or '.join(found)}.")
+            if not found:
+                example = self.ids_of(torch.tensor([0], device="cpu"))[0]
+                raise InputError(f"No node has the id {name!r}. This graph's ids look like {example!r}.")
+            row_of[name] = row_of[found[0]]
+        return torch.tensor([row_of[str(name)] for name in node_ids], dtype=torch.int64, device="cpu")
 
     @_builds
     def with_features(
@@ -256,8 +298,10 @@ class Graph:
                 return take(values, torch.arange(*nodes.indices(len(values)), device=self.device))
             return values[nodes] if isinstance(nodes, slice) else take(values, nodes)
 
-        y, context = (None if values is None else rows(values) for values in (self.y, self.context))
-        return self._replace(x=rows(self.x), y=y, context=context, _ids=None, splits=(), _relations=relations)
+        per_node = {
+            name: rows(own) for name in ("x", "y", "context", "node_type") if (own := vars(self)[name]) is not None
+        }
+        return self._replace(**per_node, _ids=None, splits=(), _relations=relations)
 
     @_builds
     def to(self, device: torch.device | str) -> "Graph":
@@ -270,7 +314,8 @@ class Graph:
     def _replace(self, **checked: Any) -> "Graph":
         other = object.__new__(Graph)
         vars(other).update(vars(self), **checked)
-        vars(other).pop("ids", None)
+        for derived in ("ids", "_numbers"):
+            vars(other).pop(derived, None)
         return other
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
@@ -284,9 +329,12 @@ class Graph:
 
     def __repr__(self) -> str:
         edges = ", ".join(f"{name}: {relation.num_edges:,}" for name, relation in self.relations.items())
+        counts = [] if self.node_type is None else self.node_type.bincount(minlength=len(self.type_names)).tolist()
+        types = ", ".join(f"{name}: {count:,}" for name, count in zip(self.type_names, counts, strict=True))
         return (
-            f"Graph({self.num_nodes:,} nodes, {self.num_features:,} features, edges {{{edges}}}, "
-            f"{int((self.labels >= 0).sum()):,} labelled, {int((self.labels == 1).sum()):,} anomalies)"
+            f"Graph({self.num_nodes:,} nodes{types and f' {{{types}}}'}, {self.num_features:,} features, "
+            f"edges {{{edges}}}, {int((self.labels >= 0).sum()):,} labelled, "
+            f"{int((self.labels == 1).sum()):,} anomalies)"
         )
 
 
@@ -342,10 +390,11 @@ def _checked_labels(y: ArrayLike, num_nodes: int) -> Tensor:
     return torch.from_numpy(labels).long()
 
 
-def _checked_ids(ids: ArrayLike, num_nodes: int) -> np.ndarray:
+def _checked_ids(ids: ArrayLike, num_nodes: int, types: Tensor | None, type_names: Sequence[str]) -> np.ndarray:
     given = np.array(ids, dtype=object) if isinstance(ids, list | tuple) else as_array(ids, "ids")
     text = given.astype(np.dtypes.StringDType())
     require_length(text, num_nodes, "ids", "node")
+    text = text if types is None else typed_ids(text, types.numpy(), type_names)
     _require_distinct(text.tolist(), "id")
     text.flags.writeable = False
     return text

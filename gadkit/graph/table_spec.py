@@ -95,6 +95,10 @@ class TableSpec:
     edges: tuple[EdgeSpec, ...] = ()
     # The labels that meant normal only because they were not `positive`.
     other_labels: tuple[str, ...] = ()
+    # With several types of node: all of them, those with a node table, and those that had labels.
+    types: tuple[str, ...] = ()
+    listed_types: tuple[str, ...] = ()
+    labelled_types: tuple[str, ...] = ()
     ages: tuple[Age, ...] = ()
     # What later tables are compared with, by column: its share of missing values, and the time that edges cover.
     missing_shares: tuple[tuple[str, float], ...] = ()

@@ -28,6 +28,7 @@ def write_scores(
     """id, score, rank and flagged, most anomalous first. With a split, also label and split, empty where unknown.
 
     `scores`, `flagged` and `ranked` are (N,). The nodes that are not `ranked` come last.
+    With types of node, `type` follows `id`.
     """
     scores, flagged = scores.cpu(), flagged.cpu()
     nodes = scores.argsort(descending=True, stable=True)
@@ -37,11 +38,13 @@ def write_scores(
         roles[members.numpy()] = code
     with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["id", "score", "rank", "flagged", *(("label", "split") if split else ())])
+        writer.writerow(
+            [*graph.id_columns(nodes[:0]), "score", "rank", "flagged", *(("label", "split") if split else ())]
+        )
         for run in spans(len(nodes), ID_BYTES):
             rows = nodes[run]
             columns: list[Any] = [
-                spreadsheet_safe(graph.ids_of(rows)),
+                *map(spreadsheet_safe, graph.id_columns(rows).values()),
                 scores[rows],
                 torch.arange(run.start, run.stop) + 1,
                 flagged[rows].int(),
@@ -63,7 +66,8 @@ def describe_flags(graph: Graph, flagged: Tensor) -> str:
 def row_of_written(graph: Graph, node_id: str) -> int:
     """The row of an id, which may have the apostrophe that `write_scores` gave it."""
     guarded = spreadsheet_safe([node_id[1:]])[0] == node_id
-    return graph.row_of(node_id[1:] if guarded and graph.ids is not None and node_id not in graph.ids else node_id)
+    written = guarded and graph.has_ids and node_id not in graph.own_ids_of(torch.arange(graph.num_nodes))
+    return graph.row_of(node_id[1:] if written else node_id)
 
 
 def spreadsheet_safe(cells: np.ndarray | list[str]) -> np.ndarray:

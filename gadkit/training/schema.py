@@ -29,6 +29,8 @@ class Schema:
     spec: TableSpec | None = None
     # Whether nodes that only edges name are suspects too. They are if training had labels for such nodes.
     ranks_context: bool = True
+    # Of a graph with types, those whose nodes are suspects.
+    ranked_types: list[str] | None = None
 
     @classmethod
     def of(cls, graph: Graph) -> "Schema":
@@ -40,6 +42,7 @@ class Schema:
             {name: list(values) for name, values in graph.categories.items()},
             graph.spec,
             graph.context is not None and bool((graph.labels.cpu()[graph.context] >= 0).any()),
+            _ranked_types(graph),
         )
 
     @classmethod
@@ -51,9 +54,8 @@ class Schema:
 
     def ranked(self, graph: Graph) -> Tensor:
         """(N,) bool on the CPU: the nodes that may be flagged or listed. The others are context, and only scored."""
-        if self.ranks_context or graph.context is None:
-            return torch.ones(graph.num_nodes, dtype=torch.bool, device="cpu")
-        return ~graph.context
+        ranked = graph.of_types(self.ranked_types or graph.type_names)
+        return ranked if self.ranks_context or graph.context is None else ranked & ~graph.context
 
     @cached_property
     def category_counts(self) -> tuple[int, ...]:
@@ -63,6 +65,8 @@ class Schema:
     def with_own_relations(self, graph: Graph) -> Graph:
         if not isinstance(graph, Graph):
             raise InputError(f"Expected a gadkit.Graph, got {type(graph).__name__}.")
+        if self.ranked_types and not set(self.ranked_types) & set(graph.type_names):
+            raise self._mismatch(graph, f"The model ranks the node types {self.ranked_types}, which this graph lacks.")
         return graph.with_relations(self._relations(graph))
 
     def align(self, graph: Graph) -> Graph:
@@ -134,3 +138,11 @@ class Schema:
             if not given[name].directed and given[name].degree.any():
                 raise InputError(f"The relation {name!r} was directed in training, but is not in this graph.")
         return {name: given[name] for name in self.relations}
+
+
+def _ranked_types(graph: Graph) -> list[str] | None:
+    """Those with labels. Without any, those with a node table, or else all."""
+    if graph.node_type is None:
+        return None
+    labelled = [graph.type_names[code] for code in graph.node_type[graph.labels.cpu() >= 0].unique().tolist()]
+    return labelled or list((graph.spec and graph.spec.listed_types) or graph.type_names)

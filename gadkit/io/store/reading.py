@@ -68,6 +68,8 @@ class _Reader:
             tuple(splits),
             TableSpec.stored_in(manifest),
             self._array("context", "?", nodes) if "context" in self.arrays else None,
+            self._array("node_type", "<i8", nodes) if "node_type" in self.arrays else None,
+            tuple(manifest.get("type_names", ())),
         )
 
     def _features(self) -> Tensor:

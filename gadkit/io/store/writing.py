@@ -84,10 +84,9 @@ def write_store(graph: Graph, folder: Path) -> None:
             writer.write(f"x.{name}", getattr(graph.x, name))
     else:
         writer.write("x", graph.x)
-    if graph.y is not None:
-        writer.write("y", graph.y)
-    if graph.context is not None:
-        writer.write("context", graph.context)
+    for name, values in {"y": graph.y, "context": graph.context, "node_type": graph.node_type}.items():
+        if values is not None:
+            writer.write(name, values)
     if graph.has_ids:
         writer.write_ids(graph)
     for number, split in enumerate(graph.splits):
@@ -101,6 +100,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         "relations": list(graph.relations),
         "splits": len(graph.splits),
         "shape": graph.x.shape,
+        "type_names": graph.type_names,
         "feature_names": graph.feature_names,
         "categories": dict(graph.categories),
         "spec": graph.spec and asdict(graph.spec),
