@@ -1,13 +1,15 @@
 from collections.abc import Callable
+from typing import Any
 
 openmp: bool
 cuda_version: str
 cuda_architectures: str
 why_no_cuda: str
 
+# Tests read the result: the threads, tasks and longest chain of each grid that ran on the host back end.
 def launch(
     backend: str, kernel: str, values: dict[str, object], threads: int, stream: int, allocator: Callable[[int], int]
-) -> None: ...
+) -> Any: ...
 def instruction_sets() -> list[str]: ...
 def advise_huge_pages(address: int, size: int) -> None: ...
 def cuda_problem(device: int) -> str | None: ...
