@@ -125,8 +125,8 @@ class SparseRows(Tensor):
     ) -> Any:
         name, kwargs, x = getattr(func, "__name__", ""), kwargs or {}, args[0] if args else None
         name = func.__self__.__name__ if name == "__get__" else name  # type: ignore[attr-defined]
-        if name == "cat" and (dim := args[1] if args[1:] else kwargs.get("dim", 0)) in (0, 1, -1):
-            if "out" not in kwargs and (joined := _joined(x, dim)) is not None:
+        if name == "cat" and args and (dim := args[1] if args[1:] else kwargs.get("dim", 0)) in (0, 1, -1):
+            if "out" not in kwargs and (joined := _joined(args[0], dim)) is not None:
                 return joined
         elif isinstance(x, cls):
             if name in _DESCRIBING:
@@ -226,8 +226,8 @@ def _joined(parts: Sequence[Tensor], dim: int) -> SparseRows | None:
         columns.append(part.columns + size * (dim != 0))
         size += part.shape[dim]
     shape, rest = ((len(given[0]), size), torch.cat(rests)) if dim else ((size, given[0].shape[1]), rests[0])
-    rest = None if all(part.rest is None for part in given) else rest
-    return _from_entries(torch.cat(rows), torch.cat(columns), torch.cat([part.stored for part in given]), shape, rest)
+    entries = torch.cat(rows), torch.cat(columns), torch.cat([part.stored for part in given])
+    return _from_entries(*entries, shape, None if all(part.rest is None for part in given) else rest)
 
 
 def _in_full(x: Tensor) -> SparseRows:
