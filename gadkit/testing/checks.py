@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -230,16 +231,23 @@ def callers_state(make: Maker) -> None:
 
 
 def neutral_gaps(make: Maker) -> None:
-    """A missing value in a column that had none in training scores as the training median does."""
+    """A missing value in a column that had none in training scores as the median, or commonest category, does."""
     graph, random = _graph(), torch.Generator().manual_seed(0)
     # The middle values tie, so every sample of the rows has one median. Anomalies lie below it, and so does 0.
     usual = torch.arange(graph.num_features) + 10.0
     noise = torch.randn(graph.x.shape, generator=random) - 2 * graph.labels[:, None]
     x = usual + noise.where(noise.abs() > 1, 0)
-    model, gaps = make().fit(graph.with_features(x)), torch.rand(x.shape, generator=random) < 0.2
-    filled, blank = (model.score(graph.with_features(x.where(~gaps, value))) for value in (usual, torch.nan))
+    # The last column is a category, whose commonest value is not its first.
+    usual[-1], x[:, -1] = 1, 1 + (x[:, -1] - usual[-1]).sign()
+    names = [f"column {number}" for number in range(len(usual))]
+    having = partial(graph.with_features, names=names, categories={names[-1]: ["low", "usual", "high"]})
+    model, gaps = make().fit(having(x)), torch.rand(x.shape, generator=random) < 0.2
+    filled, blank = (model.score(having(x.where(~gaps, value))) for value in (usual, torch.nan))
     worst = float((filled - blank).abs().max())
-    _require(worst <= 1e-3 * float(filled.std()), f"New missing values score unlike the median, by up to {worst:.3g}.")
+    _require(
+        worst <= 1e-3 * float(filled.std()),
+        f"New missing values score unlike the median or commonest category, by up to {worst:.3g}.",
+    )
 
 
 CHECKS: dict[str, Callable[[Maker], None]] = {
