@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -77,8 +78,8 @@ class Whole(SubgraphSteps):
         """Infinite if a part keeps a row for each node, since a subgraph numbers its nodes anew."""
         modules = (module for part in self.network.parts[self.network.num_fixed :] for module in part.modules())
         kept = (value for module in modules for value in (*vars(module).values(), *module.buffers(recurse=False)))
-        by_node = any(getattr(value, "shape", ())[:1] == (self.graph.num_nodes,) for value in kept)
-        return math.inf if by_node else self.network.step_hops(self.prepared)
+        rows = {value.shape[0] for value in kept if isinstance(value, Tensor | np.ndarray) and value.ndim}
+        return math.inf if self.graph.num_nodes in rows else self.network.step_hops(self.prepared)
 
     @cached_property
     def _branching(self) -> float:
@@ -112,5 +113,5 @@ class _Watched(State):
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("labels", "train_nodes", "memo") and self.part is not None and not self._along_edges(name):
-            State.memo(self, _Watched, set).add(self.part)
+            State.memo(self, _Watched, set[Part]).add(self.part)
         return super().__getattribute__(name)
