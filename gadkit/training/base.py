@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import torch
@@ -203,7 +204,8 @@ class Detector(Scoring):
         if (node_id is None and row is None) or len(rows := rows_meant(graph, node_id, row, "row")) != 1:
             raise InputError("explain takes one node: its id, or row=.")
         # Among ids that are numbers, an integer that is none of them is a wrong id and no row.
-        if row is None and (found := graph.ids_of(rows)[0]).isdigit() and found != f"{node_id}":
+        found = graph.own_ids_of(rows)[0]
+        if isinstance(node_id, Integral) and graph.has_ids and found.isdigit() and found != str(node_id):
             raise InputError(f"No node has the id '{node_id}'. Give a row number as row=.")
         return Explainer(self, graph).explain(int(rows[0]))
 

@@ -42,11 +42,11 @@ def _are_ids(graph: Graph, numbers: np.ndarray, option: str) -> bool:
     if not graph.has_ids or numbers.dtype.kind not in "iu":
         return False
     names, possible_rows = numbers.astype(str).tolist(), numbers.min() >= 0 and numbers.max() < graph.num_nodes
-    if possible_rows and graph.ids_of(torch.from_numpy(numbers.astype(np.int64))).tolist() == names:
+    if possible_rows and graph.own_ids_of(torch.from_numpy(numbers.astype(np.int64))).tolist() == names:
         return False
     wanted = set(names)
     for run in spans(graph.num_nodes, ID_BYTES):
-        for name in wanted.intersection(graph.ids_of(torch.arange(run.start, run.stop)).tolist()):
+        for name in wanted.intersection(graph.own_ids_of(torch.arange(run.start, run.stop)).tolist()):
             if not possible_rows:
                 return True
             raise InputError(

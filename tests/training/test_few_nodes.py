@@ -109,3 +109,15 @@ def test_a_sampler_that_declares_nothing_gets_a_full_pass(scratch_registry):
     gadkit.register("every-other", EveryOtherEdge)
     model = fitted("bwgnn", varied(), sampler="every-other")
     torch.testing.assert_close(model.score(varied(), nodes=NODES), model.score(varied())[NODES], rtol=1e-4, atol=1e-6)
+
+
+def test_an_integer_is_as_ambiguous_among_ids_with_types():
+    nodes = torch.arange(50)
+    types = {"node_type": nodes % 2, "type_names": ["user", "item"]}
+    graph = gadkit.Graph(torch.randn(50, 2), y=nodes % 3 == 0, ids=nodes * 2 + 30, **types)
+    model = fitted("mlp", graph)
+    with pytest.raises(InputError, match="could be a row"):
+        model.score(graph, nodes=[40])
+    with pytest.raises(InputError, match="No node has the id '41'"):
+        model.explain(graph, 41)
+    assert {model.explain(graph, given).node_id for given in (60, "60", "item:60")} == {"item:60"}
