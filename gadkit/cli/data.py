@@ -32,7 +32,7 @@ class Data:
         str | None,
         typer.Argument(metavar="[DATA]", help="A graph file, a store or a data set's name, unless tables are given."),
     ] = None
-    nodes: Annotated[list[str] | None, _option("FILE", "A table with one row per node; may repeat.")] = None
+    nodes: Annotated[list[str] | None, _option("[TYPE=]FILE", "A table with one row per node; may repeat.")] = None
     edges: Annotated[list[str] | None, _option("[NAME=]FILE", "A table with one row per edge; may repeat.")] = None
     labels: Annotated[list[str] | None, _option("FILE", "Ids and labels, or a list of anomalies; may repeat.")] = None
     id: Annotated[str | None, _option("COL", "The nodes' ids.")] = None
@@ -44,6 +44,9 @@ class Data:
     ] = False
     source: Annotated[str | None, _option("COL", "Where each edge starts.")] = None
     target: Annotated[str | None, _option("COL", "Where each edge ends.")] = None
+    types: Annotated[list[str] | None, _option("COL=TYPE", "The kind of node that ids name; may repeat.", "--type")] = (
+        None
+    )
     relation: Annotated[str | None, _option("COL", "The name of each edge's relation.")] = None
     link_by: Annotated[list[str] | None, _option("COL", "Link the nodes that share a value; may repeat.")] = None
     ignore: Annotated[list[str] | None, _option("COL", "Leave a column out; may repeat.")] = None
@@ -94,7 +97,7 @@ class Data:
         """Refuse to write over a file that the command reads."""
         from gadkit.io.tables.paths import files_of, without_sheet
 
-        tables = [*(self.nodes or ()), *(self.labels or ()), *(file for _, file in self._named_edges())]
+        tables = [*(self.labels or ()), *(file for _, file in _named(self.nodes) + _named(self.edges))]
         given = [self.path, *(without_sheet(file)[0] for name in tables for file in files_of(name)), *other_inputs]
         inputs = [path for file in given if file and (path := Path(file).expanduser()).exists()]
         # A store's files are inputs too.
@@ -113,13 +116,16 @@ class Data:
         with warnings.catch_warnings():
             # The commands print them from the summary.
             warnings.simplefilter("ignore", TableWarning)
-            return read(**{**self._table_options(), "edges": self._named_edges()}, like=model)
+            return read(
+                **{**self._table_options(), "nodes": _named(self.nodes), "edges": _named(self.edges)}, like=model
+            )
 
     def _checked_path(self, path: str) -> str:
         from gadkit.io.tables.paths import TABLES
 
         for name in self._table_options():
-            raise InputError(f"--{name.replace('_', '-')} is for tables, and cannot be combined with DATA ({path}).")
+            option = "type" if name == "types" else name.replace("_", "-")
+            raise InputError(f"--{option} is for tables, and cannot be combined with DATA ({path}).")
         if TABLES.intersection(Path(path.lower()).suffixes) and not Path(path).is_dir():
             raise InputError(f"{path} is a table. Give it with --nodes or --edges.")
         return path
@@ -128,14 +134,13 @@ class Data:
         unset = vars(Data())
         return {name: value for name, value in vars(self).items() if name != "path" and value not in (unset[name], [])}
 
-    def _named_edges(self) -> list[tuple[str | None, str]]:
-        from gadkit.io.tables.paths import files_of
 
-        def named(text: str) -> tuple[str | None, str]:
-            name, equals, file = text.partition("=")
-            return (name, file) if equals and not files_of(text) else (None, text)
+def _named(given: list[str] | None) -> list[tuple[str | None, str]]:
+    """Each [NAME=]FILE. A file's own name may have the sign too."""
+    from gadkit.io.tables.paths import files_of
 
-        return [named(text) for text in self.edges or ()]
+    parts = ((text, *text.partition("=")) for text in given or ())
+    return [(name, file) if equals and not files_of(text) else (None, text) for text, name, equals, file in parts]
 
 
 def with_data(command: Callable[..., None]) -> Callable[..., None]:

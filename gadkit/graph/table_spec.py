@@ -25,6 +25,8 @@ class Options:
     ignore: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
+    # Columns with the type of their ids.
+    types: tuple[tuple[str, str], ...] = ()
     separator: str | None = None
     missing: tuple[str, ...] = ()
     # Columns with their formats.
@@ -65,6 +67,8 @@ class EdgeSpec:
     columns: tuple[ColumnSpec, ...] = ()
     # The values of the relation column.
     relations: tuple[str, ...] = ()
+    # Of the source and the target, if there are several types of node.
+    types: tuple[str, ...] = ("", "")
 
 
 @dataclass(frozen=True)

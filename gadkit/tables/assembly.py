@@ -16,10 +16,11 @@ from gadkit.io.tables import Records
 from gadkit.io.tables.database import Database
 from gadkit.io.tables.edges import EdgeRecords
 from gadkit.tables.drift import with_statistics
+from gadkit.tables.labelling import of_types, type_codes
 from gadkit.tables.sorting import sorted_relation
 
 _LARGEST = float(np.finfo(np.float32).max)
-_SIDES = "out", "in"
+_SIDES, _TYPE = ("out", "in"), "node type"
 
 
 def assemble(records: Records, spec: TableSpec, trained: TableSpec | None, db: Database) -> Graph:
@@ -31,6 +32,11 @@ def assemble(records: Records, spec: TableSpec, trained: TableSpec | None, db: D
             parts.add_age(_ages(column)[0], torch.from_numpy(records.columns[column.name]))
         else:
             parts.add(column.name, records.columns[column.name])
+    categories = {column.name: column.categories for column in spec.columns if column.kind == TEXT}
+    types = type_codes(records.ids, spec)
+    if len(spec.types) > 1:
+        parts.add(_TYPE, types)
+        categories[_TYPE] = spec.types
     for name, keys in records.keys.items():
         padded = np.pad(keys, (0, parts.num_nodes - len(keys)), constant_values=-1)
         parts.link(name, relation := build_relation(name, SharedKey(padded), parts.num_nodes))
@@ -43,6 +49,7 @@ def assemble(records: Records, spec: TableSpec, trained: TableSpec | None, db: D
     x = db.space.empty(np.float32, parts.num_nodes, len(parts.features))
     for run in spans(len(x), x[0].nbytes):
         x[run] = np.stack([column[run] for column in parts.features.values()]).T
+    context = (np.arange(len(x)) >= records.num_listed) & of_types(types, spec, spec.listed_types)
     records.ids.flags.writeable = False
     return Graph.unchecked(
         torch.from_numpy(x),
@@ -50,10 +57,12 @@ def assemble(records: Records, spec: TableSpec, trained: TableSpec | None, db: D
         None if records.labels is None else torch.from_numpy(records.labels).long(),
         records.ids,
         tuple(parts.features),
-        {column.name: column.categories for column in spec.columns if column.kind == TEXT},
+        categories,
         (),
         spec,
-        torch.arange(len(x)) >= records.num_listed if 0 < records.num_listed < len(x) else None,
+        torch.from_numpy(context) if records.num_listed and context.any() else None,
+        torch.from_numpy(types) if spec.types else None,
+        spec.types,
     )
 
 

@@ -13,18 +13,21 @@ from gadkit.errors import InputError
 from gadkit.features.ages import IN_DAYS
 from gadkit.features.reference_day import clocks, shown, with_days
 from gadkit.graph import Graph, Split
+from gadkit.graph.node_types import require_type_name
 from gadkit.graph.table_spec import NUMBER, Options, TableSpec
 from gadkit.io import tables as parsing
 from gadkit.io.tables import Records, Sources, Summary, TableWarning
 from gadkit.io.tables.clock import read_times
 from gadkit.io.tables.database import Database, database
 from gadkit.io.tables.edge_names import named_sources
+from gadkit.io.tables.edges import require_one_kind
 from gadkit.io.tables.labels import require_training_labels
 from gadkit.io.tables.summary import listed, printable
 from gadkit.io.tables.times import AS_NUMBERS
 from gadkit.progress import progress_bar
 from gadkit.tables.assembly import assemble
 from gadkit.tables.drift import drift_warnings
+from gadkit.tables.labelling import with_labelled_types, with_normal_labels
 from gadkit.tables.leaks import find_leaks, leak_warnings
 from gadkit.tables.timeline import Timeline, split_by_time
 from gadkit.torch_state import default_modes
@@ -80,6 +83,7 @@ def read_tables(
     ignore: Names = None,
     category: Names = None,
     time: Names = None,
+    types: Mapping[str, str] | Names = None,
     separator: str | None = None,
     missing: Any = None,
     date_format: Mapping[str, str] | Names = None,
@@ -93,6 +97,7 @@ def read_tables(
 
     Args:
         nodes: one row per node. Its other columns become features. Several tables are appended, or joined by id.
+            A mapping gives each type of node its table.
         edges: one table, a list of them, or a mapping from relation names to them.
         labels: ids with their labels, or only the ids of anomalies.
         id, label, source, target: the columns in these roles. All but a node table's label are found if unambiguous.
@@ -104,6 +109,7 @@ def read_tables(
         ignore: columns to leave out.
         category: node columns whose numbers are codes, such as postcodes.
         time: the columns that tell when a row arose. `Tables.fit` then trains on the past and tests on the future.
+        types: columns mapped to the type of their ids. Each type has ids of its own, written like "user:7".
         separator, decimal_comma, encoding: how text files write cells, numbers and characters.
         missing: further values that stand for none, each as VALUE or COL=VALUE.
         date_format: columns mapped to how their dates are written, such as "%d/%m/%y", "excel" or "seconds".
@@ -123,9 +129,10 @@ def read_tables(
     given |= {name: True for name, value in flags.items() if value}
     given |= {} if decimal_comma is None else {"decimal_comma": bool(decimal_comma)}
     given |= {"date_format": _formats(date_format)} if date_format else {}
-    nodes, labels = (
-        list(each) if isinstance(each, list | tuple) else [each] * (each is not None) for each in (nodes, labels)
-    )
+    given |= {"types": _pairs(types, "--type", "COL=TYPE")} if types else {}
+    nodes, labels = named_sources(nodes), [source for _, source in named_sources(labels)]
+    for kind in (*dict(given.get("types", ())).values(), *(kind for kind, _ in nodes if kind is not None)):
+        require_type_name(kind)
     edges, trained = named_sources(edges), None if like is None else _spec_of(like)
     if not (nodes or edges):
         raise InputError("Give a table of nodes (--nodes), of edges (--edges), or both.")
@@ -162,9 +169,12 @@ def _later_tables(sources: Sources, spec: TableSpec, trained: TableSpec, advance
 def _training_tables(sources: Sources, spec: TableSpec, advance: Callable[[str], None]) -> Tables:
     links, summary, options, timeline = parsing.read_links(sources, spec), sources.db.summary, spec.options, None
     require_training_labels(sources, options, links.ids, links.labels)
+    for own in spec.edges:
+        require_one_kind(sources.edges[own.name], own, options, links.edges[own.name], links.ids)
+    spec = with_labelled_types(spec, links)
     if options.time:
         when = read_times(sources, spec, links)
-        timeline = split_by_time(when, _labelled(links, options), options.unlabelled_as_normal, summary)
+        timeline = split_by_time(when, with_normal_labels(links, spec), options.unlabelled_as_normal, summary)
     advance("encoding columns")
     past = timeline.nodes[: links.num_listed] if timeline else np.ones(links.num_listed, bool)
     spec = parsing.with_categories(spec, sources.nodes, past) if sources.nodes else spec
@@ -184,7 +194,7 @@ def _training_tables(sources: Sources, spec: TableSpec, advance: Callable[[str],
 
 def _graph(records: Records, spec: TableSpec, trained: TableSpec | None, db: Database) -> tuple[Graph, TableSpec]:
     db.drop_tables()
-    graph = assemble(_labelled(records, spec.options), spec, trained, db)
+    graph = assemble(with_normal_labels(records, spec), spec, trained, db)
     spec, by_day = graph.spec or spec, dict[str, list[str]]()
     for age in spec.ages:
         if age.count and age.name.endswith(IN_DAYS):
@@ -198,16 +208,10 @@ def _graph(records: Records, spec: TableSpec, trained: TableSpec | None, db: Dat
     return graph, spec
 
 
-def _labelled(records: Records, options: Options) -> Records:
-    if records.labels is None or not options.unlabelled_as_normal:
-        return records
-    return replace(records, labels=np.maximum(records.labels, 0))
-
-
 def _past_graph(records: Records, whole: TableSpec, timeline: Timeline, db: Database) -> Graph:
     """As it was when validation ended, with the labels of training and validation alone."""
     known = timeline.parts[0] | timeline.parts[1]
-    if (labels := _labelled(records, whole.options).labels) is not None:
+    if (labels := with_normal_labels(records, whole).labels) is not None:
         records = replace(records, labels=np.where(known, labels, -1))
     undated = replace(whole, options=replace(whole.options, as_of=None))
     graph = assemble(records.keep(timeline.nodes, timeline.edges), undated, None, db)
@@ -234,15 +238,21 @@ def _separator(given: str | None) -> str | None:
     return separator
 
 
-def _formats(given: Any) -> tuple[tuple[str, str], ...]:
+def _pairs(given: Any, option: str, form: str) -> tuple[tuple[str, str], ...]:
     pairs = given.items() if isinstance(given, Mapping) else [each.rpartition("=")[::2] for each in _listed(given)]
-    for name, form in pairs:
-        if not name or not ("%" in form or form in (NUMBER, *AS_NUMBERS)):
+    if not all(name != "" and value for name, value in pairs):
+        raise InputError(f"{option} takes {form}, got {given!r}.")
+    return tuple((str(name), str(value)) for name, value in pairs)
+
+
+def _formats(given: Any) -> tuple[tuple[str, str], ...]:
+    for _, form in (pairs := _pairs(given, "--date-format", "COL=FORMAT")):
+        if "%" not in form and form not in (NUMBER, *AS_NUMBERS):
             raise InputError(
                 f"--date-format takes COL=FORMAT, such as opened=%d/%m/%Y; got {form!r}. A format may also be "
                 f"{', '.join(AS_NUMBERS)}, or {NUMBER} for a column that holds no dates."
             )
-    return tuple((str(name), form) for name, form in pairs)
+    return pairs
 
 
 def _listed(names: Any) -> tuple[str, ...]:

@@ -25,8 +25,8 @@ def appended(tables: list[Table]) -> Table:
             )
     types = ({table.column(name).type for table in tables} for name in first.names)
     columns = tuple(
-        Column(own.name, own.sql, kinds.pop() if len(kinds) == 1 else "VARCHAR")
-        for own, kinds in zip(first.columns, types, strict=True)
+        Column(name, f"c{at}", kinds.pop() if len(kinds) == 1 else "VARCHAR")
+        for at, (name, kinds) in enumerate(zip(first.names, types, strict=True))
     )
     whole, parts = db.new_name(), list[str]()
     db.rows(f"CREATE TABLE {whole} (line BIGINT, {', '.join(f'{own.sql} {own.type}' for own in columns)})")

@@ -30,7 +30,7 @@ Named = tuple[str | None, Any]
 
 def named_sources(edges: Any) -> list[Named]:
     if isinstance(edges, Mapping):
-        return [(str(name), source) for name, source in edges.items()]
+        return [(str(name), source) for name, given in edges.items() for _, source in named_sources(given)]
     sources = edges if isinstance(edges, list | tuple) else [] if edges is None else [edges]
     return [source if isinstance(source, tuple) and len(source) == 2 else (None, source) for source in sources]
 

@@ -10,6 +10,7 @@ from gadkit.graph.mapped import ROW_BYTES, runs, spans
 from gadkit.graph.table_spec import NUMBER, ColumnSpec, EdgeSpec, Options, TableSpec
 from gadkit.io.tables.columns import describe, read_values
 from gadkit.io.tables.ids import Ids, mismatch
+from gadkit.io.tables.node_types import are_of_one_kind, stated_type
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table, literals
@@ -53,10 +54,13 @@ def read_edges(tables: dict[str, Table], spec: TableSpec, ids: Ids) -> dict[str,
     summary, given = ids.db.summary, [own for own in spec.edges if own.name in tables]
     ends = {own.name: _ends(tables[own.name], own, spec.options) for own in given}
 
+    def id_columns(own: EdgeSpec) -> list[tuple[Table, str]]:
+        return [(tables[own.name].typed(end, kind), end) for end, kind in zip(ends[own.name], own.types, strict=True)]
+
     def indices() -> dict[str, np.ndarray]:
         found = {name: ids.db.space.empty(np.int32, 2, table.num_rows) for name, table in tables.items()}
-        for name, table in tables.items():
-            for end, nodes in zip(ends[name], found[name], strict=True):
+        for own in given:
+            for (table, end), nodes in zip(id_columns(own), found[own.name], strict=True):
                 ids.rows_of(table, end, nodes)
         return found
 
@@ -66,13 +70,14 @@ def read_edges(tables: dict[str, Table], spec: TableSpec, ids: Ids) -> dict[str,
     if tables and (not index or any(some.min() < 0 for nodes in index.values() for (some,) in runs(nodes))):
         for name, table in tables.items():
             tables[name] = _without_gaps(table, ends[name], index.get(name), spec.options)
-        ids.extend([(tables[name], end) for name in tables for end in ends[name]])
+        ids.extend([column for own in given for column in id_columns(own)])
         index = indices()
-    if ids.num_listed and len(ids) > ids.num_listed:
+    if ids.num_listed and (unlisted := ids.count_unlisted(spec.listed_types)):
         near = ids.near_misses()
-        for name, table in tables.items():
-            _require_matched(table, ends[name], index[name], ids, near)
-        summary.unmatched_edge_ids = len(ids) - ids.num_listed
+        for own in given:
+            if not spec.types or set(own.types) & set(spec.listed_types):
+                _require_matched(tables[own.name], ends[own.name], index[own.name], ids, near)
+        summary.unmatched_edge_ids = unlisted
         summary.warnings.append(
             f"{summary.unmatched_edge_ids:,} unmatched ids in the edges are not in the node table. "
             "They became nodes with missing features."
@@ -129,11 +134,33 @@ def _without(table: Table, column: str, rows: np.ndarray, problem: str) -> Table
     return table.without(rows)
 
 
-def _require_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids, near: np.ndarray) -> None:
-    """One end may be outsiders, such as merchants, and the nodes may be a few of those in the edges."""
-    named = np.zeros((2, len(near)), bool)
+def require_one_kind(table: Table, own: EdgeSpec, options: Options, edges: EdgeRecords, ids: np.ndarray) -> None:
+    """User 7 and item 7 would become one node."""
+    both = _named_at_ends(edges.index, len(ids)).all(0)
+    if not both.any():
+        return None
+    ends, count = (own.source, own.target), f"{both.sum():,} ids"
+    if own.types[0] or are_of_one_kind(table, *ends) or all(stated_type(end, options) for end in ends):
+        return table.db.summary.facts.append(f"{count} of {table.title} appear as both {ends[0]} and {ends[1]}.")
+    raise InputError(
+        f"{table.title}: {count}, such as {ids[both.argmax()]!r}, appear in both {ends[0]!r} and {ends[1]!r}. If these "
+        f"are different kinds of node, give --type {ends[0]}=A --type {ends[1]}=B, with names of your choice for A and "
+        f"B. If they are one kind, give both the same type: --type {ends[0]}=A --type {ends[1]}=A. In Python, this is "
+        "types={COL: TYPE}."
+    )
+
+
+def _named_at_ends(index: np.ndarray, num_nodes: int) -> np.ndarray:
+    """(2, N) whether each node is a source, and whether it is a target."""
+    named = np.zeros((2, num_nodes), bool)
     for (some,) in runs(index):
         named[0, some[0]] = named[1, some[1]] = True
+    return named
+
+
+def _require_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids, near: np.ndarray) -> None:
+    """One end may be outsiders, such as merchants, and the nodes may be a few of those in the edges."""
+    named = _named_at_ends(index, len(near))
     totals, failed = named.sum(1), named[:, ids.num_listed :].sum(1)
     for side, missed in enumerate((named & near).sum(1)):
         if missed > min(failed[side] / 2, totals[side] / 10):

@@ -4,9 +4,9 @@ import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.io.tables.database import Database
-from gadkit.io.tables.table import Table
+from gadkit.io.tables.table import Table, literals
 
-_TOTALS = "('total', 'totals', 'grand total')"
+_TOTALS = "total", "totals", "grand total"
 _TRIMMINGS = r"^[\s\pZ]+|(\.0+)?[\s\pZ]*$"
 
 
@@ -23,8 +23,7 @@ class Ids:
         require_distinct(nodes, column)
         text = nodes.text(column)
         self.sql = db.store(f"SELECT {text} AS key FROM {nodes.sql}")
-        if db.rows(f"SELECT lower(key) IN {_TOTALS} FROM {self.sql} WHERE rowid = ?", self.num_listed - 1)[0][0]:
-            raise nodes.error(column, self.num_listed - 1, "looks like a row of totals. Delete it, or move it up.")
+        refuse_totals(nodes, column)
 
     def __len__(self) -> int:
         return self.db.rows(f"SELECT count(*) FROM {self.sql}")[0][0]
@@ -50,6 +49,11 @@ class Ids:
         )
         return np.bincount(nodes, minlength=len(self)) > 0
 
+    def count_unlisted(self, types: tuple[str, ...]) -> int:
+        """The ids that only edges name: all of them, or those of these `types`."""
+        own = f" AND split_part(key, ':', 1) IN ({literals(types)})" if types else ""
+        return self.db.rows(f"SELECT count(*) FROM {self.sql} WHERE rowid >= {self.num_listed}{own}")[0][0]
+
     def text(self) -> np.ndarray:
         return np.concatenate([keys.astype(np.dtypes.StringDType()) for _, keys in self.db.in_runs(self.sql, "key")])
 
@@ -68,6 +72,11 @@ def mismatch(
 
 def require_filled(table: Table, column: str) -> None:
     table.refuse(column, table.values(f"{table.text(column)} IS NULL"), "must hold an id.")
+
+
+def refuse_totals(table: Table, column: str) -> None:
+    if table.num_rows and (table.cell(column, table.num_rows - 1)[1] or "").lower() in _TOTALS:
+        raise table.error(column, table.num_rows - 1, "looks like a row of totals. Delete it, or move it up.")
 
 
 def require_distinct(table: Table, column: str) -> None:

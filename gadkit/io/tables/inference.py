@@ -12,34 +12,45 @@ from gadkit.io.tables.columns import describe
 from gadkit.io.tables.keys import learn_categories, learn_key
 from gadkit.io.tables.kinds import infer_column
 from gadkit.io.tables.labels import label_column, other_labels
+from gadkit.io.tables.node_types import are_of_one_kind, only, stated_type, type_of
 from gadkit.io.tables.opening import Sources
 from gadkit.io.tables.roles import find_ends, looks_like_label, named_as_source, others, present
 from gadkit.io.tables.table import Table, folded
 
 MOST_RELATIONS = 64
-_FRAME_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
+_FRAME_INDEX = re.compile(r"(.*: )?(Unnamed: 0|__index_level_0__)")
 # Options that decide what the features and relations mean, so that later tables cannot change them.
-_FIXED = ("link_by", "ignore", "category", "time", "relation", "weight", "directed")
+_FIXED = ("link_by", "ignore", "category", "time", "relation", "weight", "directed", "types")
 
 
 def infer(sources: Sources, options: Options) -> TableSpec:
     """Everything but the categories, which `with_categories` adds."""
     nodes, (labelled, label) = sources.nodes, label_column(sources, options)
     if nodes:
-        options = replace(options, id=sources.id, link_by=tuple(nodes.column(name).name for name in options.link_by))
-    edges = tuple(_edge_spec(name, table, options) for name, table in sources.edges.items())
+        options = replace(
+            options,
+            id=options.id if sources.typed else sources.id,
+            link_by=tuple(nodes.column(name).name for name in options.link_by),
+        )
+    edges = tuple(_edge_spec(name, sources, options) for name in sources.edges)
     if labelled is None and (options.positive or options.negative or options.unlabelled_as_normal):
         raise InputError("--positive, --negative and --unlabelled-as-normal need --label or --labels.")
     normal = other_labels(labelled, label, options) if labelled and label else ()
     if sources.labels and sources.labels.has_header and label:
         options = replace(options, label=label)
+    types = tuple(sorted({*sources.id_columns, *(kind for own in edges for kind in own.types if kind)}))
+    for kind in sorted(set(sources.id_columns) - {kind for own in edges for kind in own.types}):
+        if edges and not options.link_by:
+            raise InputError(
+                f"A node table has the type {kind!r}, but no end of an edge has. Give one that type with --type "
+                f"COL={kind}, or the table another with --nodes TYPE=FILE."
+            )
+    spec = TableSpec(options, edges=edges, other_labels=normal, types=types, listed_types=tuple(sources.id_columns))
     if nodes is None:
-        return TableSpec(options, (), (), edges, normal)
+        return spec
     taken = [sources.id, *options.link_by, *options.time, label if labelled is nodes else None]
     keys = tuple(learn_key(nodes.blanked(name, options.missing), name) for name in options.link_by)
-    return TableSpec(
-        options, _columns(nodes, options, taken, may_hold_label=labelled is not nodes), keys, edges, normal
-    )
+    return replace(spec, columns=_columns(nodes, options, taken, may_hold_label=labelled is not nodes), keys=keys)
 
 
 def with_categories(spec: TableSpec, nodes: Table, past: np.ndarray) -> TableSpec:
@@ -61,7 +72,9 @@ def later_spec(trained: TableSpec, given: dict[str, Any]) -> TableSpec:
         # A column that is no feature is ignored anyway.
         if new & features.keys() if name == "ignore" else new:
             was = f"with {stored!r}" if stored else "without it"
-            raise InputError(f"Leave out --{name.replace('_', '-')}, or fit again: the model was trained {was}.")
+            raise InputError(
+                f"Leave out --{name.replace('_', '-').removesuffix('s')}, or fit again: the model was trained {was}."
+            )
     for name, form in given.get("date_format", ()):
         if (known := features.get(folded(name))) and known.is_time == (form == NUMBER):
             raise InputError(f"Leave out --date-format {name}={form}, or fit again: {name!r} held {describe(known)}.")
@@ -100,11 +113,16 @@ def _columns(table: Table, options: Options, taken: list[str | None], may_hold_l
     return tuple(columns)
 
 
-def _edge_spec(name: str, table: Table, options: Options) -> EdgeSpec:
+def _edge_spec(name: str, sources: Sources, options: Options) -> EdgeSpec:
+    table = sources.edges[name]
     relation, weight = table.find(options.relation), table.find(options.weight)
     taken = [relation, weight, *options.time, *options.ignore]
-    source, target = find_ends(table, table.find(options.source), table.find(options.target), taken)
-    if table.has_header and not (options.source or options.target or options.id or named_as_source(source)):
+    source, target = find_ends(
+        table, table.find(options.source), table.find(options.target), taken, dict(options.types)
+    )
+    if table.has_header and not (
+        options.source or options.target or options.types or sources.nodes or named_as_source(source)
+    ):
         table.warn(
             f"the first row of {table.title} ({source!r}, {target!r}) was taken for its header. If it is an edge, put "
             "the row source,target above it."
@@ -117,4 +135,11 @@ def _edge_spec(name: str, table: Table, options: Options) -> EdgeSpec:
     if len(relations) > MOST_RELATIONS:
         raise InputError(f"{table.title}, column {relation!r} names more than {MOST_RELATIONS} relations.")
     summarised = tuple(column for column in columns if column.kind not in (TEXT, EMPTY))
-    return EdgeSpec(name, source, target, relation, weight, summarised, tuple(relations))
+    spec = EdgeSpec(name, source, target, relation, weight, summarised, tuple(relations))
+    if not sources.typed:
+        return spec
+    alike = are_of_one_kind(table, source, target) and not any(stated_type(end, options) for end in (source, target))
+    default = only(sources.id_columns) if alike else None
+    return replace(
+        spec, types=tuple(type_of(table, end, options, sources.id_columns, default) for end in (source, target))
+    )

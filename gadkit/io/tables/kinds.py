@@ -101,7 +101,10 @@ def _is_amount(cell: str, unit: str | None, one_unit: bool) -> bool:
 
 def _kind_of_time(table: Table, name: str, numbers: np.ndarray, as_time: bool) -> str | None:
     """None if the numbers are just numbers."""
-    words, numbers = " ".join(words_of(name)), numbers[np.isfinite(numbers) & (numbers != 0) & (numbers != -1)]
+    words, numbers = (
+        " ".join(words_of(name.rpartition(": ")[2])),
+        numbers[np.isfinite(numbers) & (numbers != 0) & (numbers != -1)],
+    )
     is_date = bool(_NAMED_AS_DATE.search(words))
     is_time = is_date or as_time or bool(_NAMED_AS_TIME.search(words))
     if not len(numbers):

@@ -8,9 +8,10 @@ from gadkit.errors import InputError
 from gadkit.graph.table_spec import Options, TableSpec
 from gadkit.io.tables.ids import Ids, mismatch, require_filled
 from gadkit.io.tables.kinds import infer_column
+from gadkit.io.tables.node_types import only, type_of
 from gadkit.io.tables.numbers import GAPS, NO, YES
 from gadkit.io.tables.opening import Sources
-from gadkit.io.tables.roles import find_id, find_label, others
+from gadkit.io.tables.roles import find_id, find_label, others, present
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table
 
@@ -59,7 +60,10 @@ def read_labels(sources: Sources, spec: TableSpec, ids: Ids) -> tuple[np.ndarray
     if table is sources.nodes:
         y[: len(labels)] = labels
     else:
-        nodes = _matched(table, _id_column(table, spec.options), ids, labels)
+        name = _id_column(table, spec.options)
+        default = only(spec.labelled_types or spec.listed_types)
+        kind = type_of(table, name, spec.options, sources.id_columns, default) if spec.types else ""
+        nodes = _matched(table.typed(name, kind), name, ids, labels)
         y[nodes[nodes >= 0]] = labels[nodes >= 0]
     return y, nodes
 
@@ -76,7 +80,8 @@ def require_training_labels(sources: Sources, options: Options, ids: np.ndarray,
 
 
 def _id_column(table: Table, options: Options) -> str:
-    return table.find(options.id) or find_id(table, [options.label, *options.time, *options.ignore])
+    typed = only(present(table, dict(options.types)))
+    return table.find(options.id) or typed or find_id(table, [options.label, *options.time, *options.ignore])
 
 
 def _values(table: Table, column: str) -> list[str]:

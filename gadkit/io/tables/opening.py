@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gadkit.errors import InputError, unknown_name
@@ -9,14 +10,16 @@ from gadkit.graph.table_spec import Options, TableSpec
 from gadkit.io.tables.combining import combined
 from gadkit.io.tables.database import Database
 from gadkit.io.tables.edge_names import Named, edge_tables
-from gadkit.io.tables.roles import USUAL_NAMES, find_id
+from gadkit.io.tables.node_types import id_column, only, stacked, type_of
+from gadkit.io.tables.roles import USUAL_NAMES
 from gadkit.io.tables.sources import open_table
+from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table, folded
 from gadkit.io.tables.text import Hints
 
 _SEPARATORS = "\t", ";", ",", "|"
 _ROLES = "id", "label", "source", "target", "relation", "weight"
-_NAMING_COLUMNS = *_ROLES, "time", "ignore", "category", "link_by", "date_format"
+_NAMING_COLUMNS = *_ROLES, "time", "ignore", "category", "link_by", "date_format", "types"
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,14 @@ class Sources:
     id: str
     edges: dict[str, Table]
     labels: Table | None
+    # Whether there are several types of node, and the column of ids in the node table of each that has one.
+    typed: bool
+    id_columns: dict[str, str]
 
 
 def open_sources(
     db: Database,
-    nodes: list[Any],
+    nodes: list[Named],
     edges: list[Named],
     labels: list[Any],
     options: Options,
@@ -55,22 +61,49 @@ def open_sources(
         hints = Hints(set(map(folded, names)), 2 if role == "edge" else 1, is_node, separators)
         return open_table(db, source, role, hints, options, known.options.encoding)
 
-    def as_one(given: list[Any], role: str) -> Table | None:
-        tables, taken = [opened(source, role) for source in given], [options.label, *options.link_by, *options.ignore]
-        return combined(tables, lambda each: each.find(options.id) or find_id(each, taken)).counted() if given else None
-
-    node_table, id_column = as_one(nodes, "node"), ""
-    if node_table:
-        name = options.id or find_id(node_table, [options.label, *options.link_by, *options.ignore])
-        id_column = node_table.column(name, "Name the column of ids with --id.").name
-        holding_ids.append((node_table, id_column))
+    node_table, ids, id_columns = None, "", dict[str, str]()
+    typed = bool(known.types) if trained else _has_types(nodes, options)
+    if nodes:
+        groups: dict[str, list[Table]] = {}
+        for kind, source in nodes:
+            table = opened(source, "node")
+            if options.id and len(nodes) == 1:
+                table.column(options.id, "Name the column of ids with --id.")
+            if typed and not kind:
+                kind = type_of(table, id_column(table, "", options), options, {}, only(known.listed_types))
+            groups.setdefault(kind if typed and kind else "", []).append(table)
+        whole = {kind: _as_one(own, kind, options) for kind, own in groups.items()}
+        if trained and typed and sorted(whole) != sorted(known.listed_types):
+            raise InputError(f"The model needs --nodes TYPE=FILE for these types: {listed(known.listed_types)}.")
+        shared = {folded(name) for option in _NAMING_COLUMNS for name in _named(options, option)}
+        shared |= {folded(each.partition("=")[0]) for each in options.missing}
+        node_table, ids = stacked(whole, shared) if typed else whole[""]
+        node_table, id_columns = node_table.counted(), {kind: name for kind, (_, name) in whole.items() if typed}
+        holding_ids.append((node_table, ids))
     elif known.columns or options.link_by:
         raise InputError(f"{'The model' if trained else '--link-by'} needs a node table. Give it with --nodes.")
     by_name = edge_tables(edges, [opened(source, "edge") for _, source in edges], trained and trained.edges)
     holding_ids += [(table, name) for table in by_name.values() for name in table.names[:2]]
-    sources = Sources(db, node_table, id_column, by_name, as_one(labels, "label"))
+    listing = (
+        combined([opened(source, "label") for source in labels], partial(id_column, kind="", options=options)).counted()
+        if labels
+        else None
+    )
+    sources = Sources(db, node_table, ids, by_name, listing, typed, id_columns)
     _require_columns(sources, options, known.options)
     return sources
+
+
+def _as_one(tables: list[Table], kind: str, options: Options) -> tuple[Table, str]:
+    """With its column of ids."""
+    table = combined(tables, lambda each: id_column(each, kind, options))
+    return table, id_column(table, kind, options)
+
+
+def _has_types(nodes: list[Named], options: Options) -> bool:
+    """Not if the options only say that the ends of edges are of one type."""
+    types = {*dict(options.types).values(), *(kind for kind, _ in nodes if kind)}
+    return len(types) > 1 or (len(types) == 1 and len(options.types) < 2)
 
 
 def _named(options: Options, option: str) -> list[str]:
@@ -88,7 +121,9 @@ def _require_columns(sources: Sources, options: Options, trained: Options) -> No
         for name in _named(options, option):
             if folded(name) in map(folded, _named(trained, option)):
                 continue
-            flag = f"--{option.replace('_', '-')}"
+            if option in ("id", "types") and folded(name) in map(folded, sources.id_columns.values()):
+                continue
+            flag = f"--{option.replace('_', '-').removesuffix('s')}"
             if (
                 option == "label"
                 and not any(each.find(name) for each in tables)

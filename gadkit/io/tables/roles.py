@@ -11,6 +11,7 @@ from gadkit.io.tables.table import Table
 _IDS = ("id", "node", "account", "user", "customer", "client", "member", "entity", "uid", "uuid", "userid", "nodeid")
 _SOURCES = ("source", "src", "from", "sender", "payer", "orig", "origin", "originator", "debtor", "caller")
 _TARGETS = ("target", "dst", "dest", "destination", "to", "receiver", "recipient", "payee", "beneficiary", "creditor")
+_PAIRED = ("callee", "follower", "followee", "followed", "referrer", "referee", "referred", "inviter", "invitee")
 _LABELS = ("label", "fraud", "fraudulent", "fraudster", "anomaly", "anomalous", "outlier", "banned", "illicit", "spam")
 _LIKE_A_LABEL = re.compile(f"(is|has|confirmed)?({'|'.join(_LABELS)}|laundering|target|class|y)(flag|label)?")
 # Anomaly, normal and unknown.
@@ -29,7 +30,7 @@ def others(table: Table, taken: Iterable[str | None]) -> list[str]:
     return [name for name in table.names if name not in skipped]
 
 
-def find_id(table: Table, taken: Iterable[str | None] = ()) -> str:
+def find_id(table: Table, taken: Iterable[str | None], option: str = "--id") -> str:
     free = others(table, taken)
     if not table.has_header or len(table.names) == 1:
         return table.names[0]
@@ -38,15 +39,20 @@ def find_id(table: Table, taken: Iterable[str | None] = ()) -> str:
     if len(named) > 1:
         named = [name for name in named if _count_distinct(table, name) > table.num_rows / 2]
     if len(named) != 1:
-        raise _ask(table, "holds the ids", "--id")
+        raise _ask(table, "holds the ids", option)
     return named[0]
 
 
-def find_ends(table: Table, source: str | None, target: str | None, taken: Iterable[str | None]) -> tuple[str, str]:
+def find_ends(
+    table: Table, source: str | None, target: str | None, taken: Iterable[str | None], typed: Iterable[str]
+) -> tuple[str, str]:
     free = others(table, [*taken, source, target])
     source, target = source or _only_named(free, _SOURCES), target or _only_named(free, _TARGETS)
     rest = [name for name in free if name not in (source, target)]
     missing = (source is None) + (target is None)
+    # Columns that were given a type hold ids.
+    if len(with_type := [name for name in rest if name in present(table, typed)]) == missing:
+        rest = with_type
     if len(rest) < missing or (table.has_header and 0 < missing < len(rest)):
         raise _ask(table, "holds the sources and which the targets", "--source and --target")
     source, target = source or rest.pop(0), target or rest.pop(0)
@@ -68,6 +74,11 @@ def find_label(table: Table, taken: Iterable[str | None]) -> str | None:
 
 def named_as_source(name: str) -> bool:
     return _only_named([name], _SOURCES) is not None
+
+
+def is_directional(name: str) -> bool:
+    """Whether it names an end of an edge by its role, as `sender` and `to_account` do."""
+    return _only_named([name], _SOURCES + _TARGETS + _PAIRED) is not None
 
 
 def looks_like_label(table: Table, name: str) -> bool:

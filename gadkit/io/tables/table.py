@@ -106,6 +106,12 @@ class Table:
         blank = replace(column, sql=f"(CASE WHEN {' OR '.join(conditions)} THEN NULL ELSE {column.sql} END)")
         return replace(self, columns=tuple(blank if each is column else each for each in self.columns))
 
+    def typed(self, name: str, kind: str) -> "Table":
+        """With the type, if there is one, before each id of the column."""
+        column = self.column(name)
+        ids = Column(column.name, f"({literals([kind + ':'])} || {self.text(name)})") if kind else column
+        return replace(self, columns=tuple(ids if each is column else each for each in self.columns))
+
     def fill(self, out: np.ndarray, expression: str, source: str | None = None) -> int | None:
         """Writes each row's value to `out`, or gives the first row where it is NULL. `source` has the same rows."""
         for run, values in self.db.in_runs(source or self.sql, expression):

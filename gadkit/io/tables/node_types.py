@@ -1,0 +1,90 @@
+"""Several kinds of node, such as users and items. Each has its own ids, written `user:7`, and its own columns."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from gadkit.errors import InputError
+from gadkit.graph.table_spec import Options
+from gadkit.io.tables.combining import appended
+from gadkit.io.tables.ids import refuse_totals, require_distinct
+from gadkit.io.tables.kinds import words_of
+from gadkit.io.tables.roles import find_id, is_directional, looks_like_label
+from gadkit.io.tables.table import Column, Table, folded
+
+# What tells apart two ends of one kind, as in user_a and user_b.
+_ENDS = re.compile(r"\d+|[abijuvxy]|left|right|first|second|other|start|end|head|tail|parent|child|id")
+
+
+def are_of_one_kind(table: Table, source: str, target: str) -> bool:
+    """Whether the names of an edge table's ends show that they share their ids."""
+    words = (re.findall(r"\d+|[^\d ]+", " ".join(words_of(end))) for end in (source, target))
+    left, right = ({word for word in own if not (_ENDS.fullmatch(word) or is_directional(word))} for own in words)
+    by_roles = is_directional(source) and is_directional(target) and (left <= right or right <= left)
+    return left == right or by_roles or not table.has_header
+
+
+def only(types: Collection[str]) -> str | None:
+    return next(iter(types)) if len(types) == 1 else None
+
+
+def id_column(table: Table, kind: str, options: Options) -> str:
+    """Of a node table, whose type may be known."""
+    stated = [
+        name for name in table.names if stated_type(name, options) in ([kind] if kind else dict(options.types).values())
+    ]
+    alike = [
+        name for name in table.names if kind and "".join(words_of(name)).removesuffix("id") == "".join(words_of(kind))
+    ]
+    named = (
+        table.find(options.id) or (only(stated) if kind else None) or table.find("id") or only(stated) or only(alike)
+    )
+    taken = [options.label, *options.link_by, *options.ignore]
+    return named or find_id(table, taken, f"--type COL={kind}" if kind else "--id")
+
+
+def stated_type(name: str, options: Options) -> str | None:
+    return next((kind for column, kind in options.types if folded(column) == folded(name)), None)
+
+
+def type_of(table: Table, name: str, options: Options, known: Mapping[str, str], default: str | None = None) -> str:
+    """The type of the ids in a column. `known` maps the types that have a node table to its column of ids."""
+    words, types = [word for word in words_of(name) if word != "id"], {*known, *dict(options.types).values()}
+    for found in (
+        [stated_type(name, options)],
+        [kind for kind, column in known.items() if folded(column) == folded(name)],
+        [kind for kind in types if set(words_of(kind)) <= set(words)],
+        [default],
+        ["_".join(words)] if table.has_header and not is_directional(name) else [],
+    ):
+        if len(found) == 1 and found[0]:
+            return found[0]
+    raise InputError(
+        f"Of which type are the ids in the column {name!r} of {table.title}? Say so with --type {name}=TYPE, or for a "
+        "node table with --nodes TYPE=FILE."
+    )
+
+
+def stacked(tables: dict[str, tuple[Table, str]], shared: Collection[str]) -> tuple[Table, str]:
+    """One node table and its column of ids, from those of each type.
+
+    With several types, a column is called after its type, unless it is a label or its folded name is `shared`.
+    """
+    named: dict[str, dict[str, Column]] = {}
+    for kind, (table, ids) in tables.items():
+        require_distinct(table, ids)
+        refuse_totals(table, ids)
+        if len(tables) == 1:
+            return table.typed(ids, kind), ids
+        named[kind] = {"id": table.typed(ids, kind).column(ids)}
+        for own in (column for column in table.columns if column.name != ids):
+            is_shared = folded(own.name) in shared or looks_like_label(table, own.name)
+            named[kind][folded(own.name) if is_shared and folded(own.name) != "id" else f"{kind}: {own.name}"] = own
+    types = {name: own.type for columns in named.values() for name, own in columns.items()}
+    parts = []
+    for kind, (table, _) in tables.items():
+        columns = (
+            replace(named[kind].get(name, Column(name, f"NULL::{of}", of)), name=name) for name, of in types.items()
+        )
+        parts.append(replace(table, columns=tuple(columns)))
+    return appended(parts), "id"
