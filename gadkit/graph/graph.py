@@ -30,7 +30,8 @@ ID_BYTES = 256
 # A sparse matrix of up to this many values is made dense, as is a larger one that fits and has this share stored.
 _SMALL, _DENSE_SHARE = 1 << 24, 0.05
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def _builds(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

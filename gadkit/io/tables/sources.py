@@ -8,6 +8,7 @@ import lzma
 import os
 import re
 import shutil
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -141,11 +142,10 @@ def _sheet_as_text(path: Path, name: str, copy: Path, decimal_comma: bool) -> Pa
 
     try:
         book = CalamineWorkbook.from_path(str(path))
-        sheets = [
-            own
-            for own in map(book.get_sheet_by_name, book.sheet_names)
-            if own.name == name or (own.height and not name)
-        ]
+        # New releases announce a change in how merged cells are described, which is of no use here.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            sheets = [book.get_sheet_by_name(own) for own in book.sheet_names if name in ("", own)]
+        sheets = [sheet for sheet in sheets if sheet.height or name]
     except CalamineError as error:
         raise ValueError(error) from error
     if len(sheets) != 1:
