@@ -7,6 +7,7 @@ from gadkit.features.edge_summaries import EdgeSummaries
 from gadkit.features.family import Family
 from gadkit.features.labels import NeighbourLabels
 from gadkit.features.own_values import OwnValues
+from gadkit.features.paths import PathLabels, PathMeans
 from gadkit.features.pipeline import FeatureRows, Pipeline
 from gadkit.features.signals import Signals, scaler
 from gadkit.features.statistics import BetaBands, NeighbourStatistics, Statistics
@@ -26,6 +27,8 @@ __all__ = [
     "NeighbourLabels",
     "NeighbourStatistics",
     "OwnValues",
+    "PathLabels",
+    "PathMeans",
     "Pipeline",
     "Signals",
     "Statistics",
@@ -41,6 +44,8 @@ def gadkit_filters() -> dict[str, type]:
         "neighbour-statistics": NeighbourStatistics,
         "beta-bands": BetaBands,
         "neighbour-labels": NeighbourLabels,
+        "path-means": PathMeans,
+        "path-labels": PathLabels,
         "edge-summaries": EdgeSummaries,
     }
 

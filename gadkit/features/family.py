@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+import torch
 from torch import Tensor
 
-from gadkit.graph import Relation
 from gadkit.hooks import Part, State
 
 
@@ -34,8 +34,11 @@ class Family(Part):
         """
         raise NotImplementedError(f"{type(self).__name__} must define columns(inputs, relation).")
 
-    def candidates(self, inputs: int, relation: Relation) -> Sequence[int] | None:
-        """The numbers of the columns that are worth computing over this relation, or None for all."""
+    def candidates(self, state: State) -> Sequence[int] | None:
+        """The numbers of the columns that are worth computing over the state's one relation, or None for all.
+
+        It is asked once, on the training graph, with the labelled nodes as targets.
+        """
         return None
 
     def pick(self, state: State, wanted: Sequence[int]) -> Iterator[tuple[Sequence[int], Tensor]]:
@@ -47,3 +50,16 @@ class Family(Part):
         state["x"] = state["h"] = state["h"].contiguous()
         self.run(state)
         yield wanted, state.at_targets(self.writes[0]).reshape(len(state.targets), -1)[:, list(wanted)]
+
+
+def run_by_picking(family: Family, state: State) -> None:
+    """`run` for a family that has `pick` and no `forward`: (N, relations, columns), with 0 for a missing value."""
+    h, results = state["h"].flatten(1), []
+    places, everyone = range(len(family.columns([""] * h.shape[1], ""))), torch.arange(len(h), device=h.device)
+    labels = state.labels if "labels" in family.reads else torch.full_like(everyone, -1)
+    for name, relation in state.relations.items():
+        one = State({"h": h}, {name: relation}, state.relations, labels, everyone[:0], everyone, (), state.seed)
+        numbers, pieces = zip(*family.pick(one, places), strict=True)
+        order = torch.tensor([place for some in numbers for place in some]).argsort()
+        results.append(torch.cat([piece.float() for piece in pieces], 1)[:, order.tolist()].nan_to_num(0))
+    state["h"] = torch.stack(results, 1)

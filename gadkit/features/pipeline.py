@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from gadkit.features.catalogue import Choice
 from gadkit.features.family import Family
-from gadkit.features.labels import Walks
 from gadkit.features.own_values import OwnValues
 from gadkit.features.signals import Signals, scaler
+from gadkit.features.walks import Walks
 from gadkit.graph import FeatureStore, Graph, Relation
 from gadkit.graph.mapped import release
 from gadkit.hooks import State
@@ -80,11 +80,11 @@ class Pipeline:
         named = {key: family.columns(inputs, titles[key[0]]) for key, family in used.items()}
         names = [self.own.names[each] for each in self.own_columns] + [named[c[:2]][c.place] for c in self.derived]
         # A user's column may be called like a derived one, or like the ids in an exported table.
-        distinct = {"id": None}
+        distinct = dict.fromkeys(["id", "type"] if self.own.schema.ranked_types else ["id"])
         for name in names:
             numbered = chain([name], (f"{name} ({number})" for number in count(2)))
             distinct[next(each for each in numbered if each not in distinct)] = None
-        return list(distinct)[1:]
+        return list(distinct)[-len(names) :]
 
     def started(self, graph: Graph, signals: Tensor) -> "Pipeline":
         """With families that have fitted their statistics to this graph."""
@@ -98,14 +98,14 @@ class Pipeline:
         fills = None if self.fills is None else self.fills[: self.label_free_width]
         return replace(self, derived=self.derived[: self.label_free_width - len(self.own_columns)], fills=fills)
 
-    def candidates(self, graph: Graph) -> list[Derived]:
-        """Every column that the families offer on this graph."""
-        offered, inputs, views = [], len(self.signals.kept), self.own.views
+    def candidates(self, graph: Graph, signals: Tensor, labelled: Tensor) -> list[Derived]:
+        """Every column that the families offer on this graph. `labelled` are some of its labelled nodes."""
+        offered, views = [], self.own.views
         for view in [-1, *(at for at, view in enumerate(views) if view.of(graph).num_entries)]:
             for number, family in enumerate(self.families):
                 if (view < 0) == (family.kind == "encoder") and (view < 0 or views[view].suits(family)):
-                    places = None if view < 0 else family.candidates(inputs, views[view].of(graph))
-                    places = range(len(family.columns([""] * inputs, ""))) if places is None else places
+                    places = family.candidates(self._state(graph, signals, [view], graph.labels, labelled))
+                    places = range(len(family.columns([""] * signals.shape[1], ""))) if places is None else places
                     offered += [Derived(view, number, place) for place in places]
         return sorted(offered, key=lambda column: "labels" in self.families[column.family].reads)
 
@@ -164,7 +164,8 @@ class Pipeline:
             for view in sorted({column.view for column in columns}):
                 state = self._state(graph, signals, [view], visible, some)
                 state["graph.count_scale"] = count_scale
-                state["degree"] = None if view < 0 else graph.relations[self.own.views[view].relation].degree
+                if view >= 0:
+                    state["degree"] = graph.relations[self.own.views[view].relation].degree
                 self._write(part, columns, view, state)
                 if view >= 0 and self.own.views[view].side == "both":
                     labelled += Walks.of(state).labelled

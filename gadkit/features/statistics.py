@@ -34,7 +34,8 @@ class Statistics(Family, Filter):
     def columns(self, inputs: Sequence[str], relation: str) -> list[str]:
         return [title.format(signal=signal, relation=relation) for title in self.titles.values() for signal in inputs]
 
-    def candidates(self, inputs: int, relation: Relation) -> list[int]:
+    def candidates(self, state: State) -> list[int]:
+        (relation,), inputs = state.relations.values(), state["h"].shape[1]
         names, suitable = list(self.titles), self.suitable(relation)
         return [place for place in range(len(names) * inputs) if names[place // inputs] in suitable]
 

@@ -19,7 +19,7 @@ _VALUES_AT_ONCE = 1 << 24
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """One row per node, in node order. Converted, it has the column `id` first, and categories as text.
+    """One row per node, in node order. Converted, it has `id` and any `type` first, and categories as text.
 
     Attributes:
         names: the C columns' names, which are distinct.
@@ -67,7 +67,8 @@ class FeatureTable:
     def _rows(self, first: int, last: int) -> Any:
         import pyarrow as pa
 
-        columns = {"id": pa.array(self.graph.ids_of(torch.arange(first, last)).tolist(), pa.string())}
+        ids = self.graph.id_columns(torch.arange(first, last, device="cpu"))
+        columns = {name: pa.array(text.tolist(), pa.string()) for name, text in ids.items()}
         for name, values in zip(self.names, self.values[first:last].T.numpy(), strict=True):
             column = pa.array(values, mask=np.isnan(values))
             if name in self.categories:

@@ -18,7 +18,7 @@ from gadkit_auto.effort import NETWORK, Workload
 from gadkit_auto.ensemble import Ensemble
 from gadkit_auto.learning import learn_ensemble, relearn_ensemble
 from gadkit_auto.outliers import Outliers
-from gadkit_auto.selection import DEFAULT_FAMILIES
+from gadkit_auto.selection import default_families
 
 # Scoring fewer nodes is over before a bar could be read.
 _PROGRESS_FROM_NODES = 100_000
@@ -51,9 +51,8 @@ class Auto(Detector):
             if "labels" in choice.factory.reads and not self.settings.neighbour_labels:
                 raise InputError(f"The family {choice.name!r} reads labels, which neighbour_labels=False forbids.")
 
-    def _choices(self, with_risk: bool) -> list[Choice]:
+    def _choices(self, defaults: tuple[str, ...]) -> list[Choice]:
         own, choices = self.settings, list[Choice]()
-        defaults = [name for name in DEFAULT_FAMILIES if with_risk or name != "neighbour-risk"]
         for given in (*_listed(defaults if own.features is None else own.features), *_listed(own.extra_features)):
             choice = Choice.of(given)
             if choice not in choices and (own.neighbour_labels or "labels" not in choice.factory.reads):
@@ -129,7 +128,7 @@ class Auto(Detector):
         if rounds is not None and isinstance(earlier, Ensemble):
             self.model_ = relearn_ensemble(self, graph, earlier, work)
         else:
-            self.model_ = learn_ensemble(self, graph, validation, self._choices(work.predicts_risk), work)
+            self.model_ = learn_ensemble(self, graph, validation, self._choices(default_families(graph, work)), work)
         return max((member.trees.rounds for member in self.model_.members), default=1)
 
     def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:

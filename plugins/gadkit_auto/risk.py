@@ -41,7 +41,8 @@ class NeighbourRisk(Family, Filter):
     def columns(self, inputs: Sequence[str], relation: str) -> list[str]:
         return [title.format(relation) for title in _TITLES]
 
-    def candidates(self, inputs: int, relation: Relation) -> range:
+    def candidates(self, state: State) -> range:
+        (relation,) = state.relations.values()
         return range(len(_TITLES) - relation.shared_key)
 
     def start(self, state: State) -> None:

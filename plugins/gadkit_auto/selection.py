@@ -16,12 +16,17 @@ from gadkit_auto.effort import MOST_CELLS, Workload, feature_work
 from gadkit_auto.rows import Rows, sample
 from gadkit_auto.trees import Examples, Schedule, Trees, strongest, tree_work
 
-DEFAULT_FAMILIES = ("degrees", "neighbour-statistics", "beta-bands", "neighbour-labels", "neighbour-risk")
+_ALWAYS = ("degrees", "neighbour-statistics", "beta-bands", "neighbour-labels")
+_WHERE_AFFORDED, _WITH_TYPES = ("neighbour-risk",), ("path-means", "path-labels")
 
 _TRIAL = Schedule(learning_rate=0.15, rounds=40)
 _TRIAL_ROWS = 8_000
 _MOST_OWN_COLUMNS, _FEWEST_SIGNALS, _MOST_SIGNALS = 256, 2, 72
 _KEPT_PER_ADDED_FAMILY = 8
+
+
+def default_families(graph: Graph, work: Workload) -> tuple[str, ...]:
+    return _ALWAYS + _WHERE_AFFORDED * work.predicts_risk + _WITH_TYPES * (graph.node_type is not None)
 
 
 def select(
@@ -38,19 +43,29 @@ def select(
     gains = _trial(Examples(values, rows), offered, {each for each in offered if own.categories[each]})
     # A constant column goes last even among those that the trial did not use.
     gains[_constant(values)] = -1
+    # What only unlabelled nodes have, such as merchants beside users, can still tell as a signal.
+    examples, never = (
+        sample(graph.num_nodes).to(graph.device),
+        FeatureStore(graph.x).missing(rows.nodes) == len(rows.nodes),
+    )
+    unseen = [
+        *never.nonzero()[:_MOST_OWN_COLUMNS, 0].tolist(),
+        *filter(own.is_degree, np.flatnonzero(gains < 0).tolist()),
+    ]
+    varying = ~_constant(own.read(graph, examples, unseen).cpu().numpy())
+    gains[np.array(unseen, int)[varying]] = np.median(gains.clip(0))
     gains[np.setdiff1d(everything, offered)] = -2
     own_columns = sorted(strongest(gains, min(_MOST_OWN_COLUMNS, len(offered))))
 
     room = int(np.clip(work.candidates // max(1, _statistics(graph, own, choices)), _FEWEST_SIGNALS, _MOST_SIGNALS))
     columns = sorted(strongest(gains, min(room, max(1, int((gains >= 0).sum())))))
-    examples = sample(graph.num_nodes).to(graph.device)
     own = own.filling(graph, examples, own_columns)
     scale = scaler([own.categories[column] for column in columns], own.read(graph, examples, columns))
     signals = Signals(columns, scale, strongest(_signal_gains(gains[columns], scale), room if choices else 0))
 
     inputs = signals.of(graph, own)
     pipeline = Pipeline(own, own_columns, signals, choices, [], [], work.folds, seed).started(graph, inputs)
-    pipeline = replace(pipeline, derived=pipeline.candidates(graph))
+    pipeline = replace(pipeline, derived=pipeline.candidates(graph, inputs, rows.nodes))
     label_free = pipeline.derived[: pipeline.label_free_width - len(own_columns)]
     spent = tree_work("random", len(rows.nodes), min(len(offered), work.candidates), 0, _TRIAL.rounds)
     if work.kept is not None and len(label_free) > work.kept:
@@ -74,7 +89,8 @@ def best_columns(pipeline: Pipeline, gains: np.ndarray, count: int) -> list[int]
 
 def added_columns(pipeline: Pipeline) -> list[list[int]]:
     """For each family that is not among the defaults, its columns in the table."""
-    added = [number for number, choice in enumerate(pipeline.choices) if choice.name not in DEFAULT_FAMILIES]
+    defaults = _ALWAYS + _WHERE_AFFORDED + _WITH_TYPES
+    added = [number for number, choice in enumerate(pipeline.choices) if choice.name not in defaults]
     columns = list(enumerate(pipeline.derived, len(pipeline.own_columns)))
     return [[at for at, column in columns if column.family == number] for number in added]
 

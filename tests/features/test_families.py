@@ -1,6 +1,7 @@
 """The built-in families, against dense float64 definitions."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -24,7 +25,9 @@ def pipeline_for(graph, *families):
     signals = Signals([0, 1], scaler([0, 0], graph.x, "raw"), [0, 1])
     own, choices = OwnValues(Schema.of(graph), []), [*map(Choice.of, families)]
     pipeline = Pipeline(own, [], signals, choices, [], [], folds=5, seed=0).started(graph, graph.x)
-    return replace(pipeline, derived=pipeline.candidates(graph))
+    return replace(
+        pipeline, derived=pipeline.candidates(graph, graph.x, torch.arange(graph.num_nodes, device=graph.device))
+    )
 
 
 def table_of(pipeline, graph, nodes, out_of_fold=False):
@@ -126,9 +129,58 @@ def test_label_features_are_the_same_on_every_device(weighted, out_of_fold, devi
     np.testing.assert_allclose(label_table(graph.to(device), out_of_fold), label_table(graph, out_of_fold), atol=3e-4)
 
 
-@pytest.mark.parametrize("family", ["neighbour-statistics", "beta-bands", "neighbour-labels", "degrees"])
+@pytest.mark.parametrize(
+    "family", ["neighbour-statistics", "beta-bands", "neighbour-labels", "degrees", "path-means", "path-labels"]
+)
 def test_a_network_takes_a_family_as_its_filter(family, device):
     graph = fraud_rings(300, fraud_share=0.2)
     model = gadkit.detector("bwgnn", filter=family, epochs=2, hidden=4, device=device).fit(graph)
-    assert model.reads_labels == (family == "neighbour-labels")
+    assert model.reads_labels == ("labels" in family)
     torch.testing.assert_close(model.score(graph, nodes=[5, 70]), model.score(graph)[[5, 70]], rtol=1e-4, atol=1e-5)
+
+
+def two_relations(seed, kinds):
+    """With their dense matrices. The two share many links, so many walks return."""
+    random, (graph, _), relations, matrices = np.random.default_rng(seed), random_graph(seed), {}, []
+    for name, kind in zip("ab", kinds, strict=True):
+        keys = random.integers(-1, 5, 30)
+        other, matrix = random_graph(int(random.integers(1000)), kind == "weighted")
+        same = ((keys[:, None] == keys) & (keys >= 0)) * (1 - np.eye(30))
+        relations[name] = SharedKey(keys) if kind == "key" else other.relations["links"]
+        matrices.append(same if kind == "key" else matrix)
+    return graph.with_relations(relations), matrices
+
+
+KINDS = st.sampled_from(["plain", "weighted", "key"])
+
+
+def path_table(graph):
+    pipeline = pipeline_for(graph, "path-means", "path-labels")
+    pipeline.families[1].base_rate.fill_(0.3)
+    table = table_of(pipeline, graph, torch.arange(30))
+    return dict(zip([*pipeline.names, "coverage"], table.T, strict=True))
+
+
+@given(st.integers(0, 1000), KINDS, KINDS)
+def test_paths_across_relations(device, seed, first, second):
+    graph, matrices = two_relations(seed, (first, second))
+    table, x, y = path_table(graph.to(device)), graph.x.double().numpy(), graph.y.numpy()
+    for (a, one), (b, other) in product(zip("ab", matrices, strict=True), repeat=2):
+        walks = one / np.maximum(other.sum(1), 1) @ other * (1 - np.eye(30))
+        if a == b and graph.relations[a].shared_key:
+            assert not any(f"{a} then {b}" in name for name in table)
+            continue
+        with np.errstate(invalid="ignore"):
+            means = walks @ x[:, 1] / walks.sum(1)
+        np.testing.assert_allclose(table[f"mean feature 1 of others by {a} then {b}"], means, atol=ROUNDING)
+        if a != b:
+            share = (walks @ (y == 1) + 0.15) / (walks @ (y >= 0) + 0.5)
+            np.testing.assert_allclose(table[f"share of anomalies among others by {a} then {b}"], share, atol=ROUNDING)
+
+
+@given(st.integers(0, 1000), KINDS, KINDS, st.integers(0, 29))
+def test_no_path_brings_a_node_its_own_label(seed, first, second, node):
+    graph = two_relations(seed, (first, second))[0]
+    tables = [path_table(graph.with_labels(graph.y.index_fill(0, torch.tensor(node), y))) for y in (-1, 0, 1)]
+    unknown, *known = (np.array(list(table.values()))[:, node] for table in tables)
+    np.testing.assert_array_equal(known, [unknown] * 2)

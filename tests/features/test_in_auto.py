@@ -230,3 +230,48 @@ def test_no_adjacency_returns_to_the_host(labelled):
     with Downloads() as downloads:
         auto(effort="auto", rounds=3, device="cuda").fit(graph).score(graph)
     assert 0 < downloads.largest <= 2 * count
+
+
+def users_and_merchants(telling, across):
+    """Users' own values say nothing. A user is anomalous if the other users of its merchant have large amounts, or
+    if its merchant is a bad one, which only their labels or the merchant's fee show.
+
+    With `across`, those others reach the merchant by a second relation, and one user per merchant by the first.
+    """
+    random, merchants, each = np.random.default_rng(0), 600 if across else 150, 8
+    users, merchant_of = np.arange(merchants * each), np.arange(merchants * each) // each
+    amount, bad = random.normal(size=len(users)), random.random(merchants) < 0.3
+    others = np.bincount(merchant_of, amount)[merchant_of] - amount
+    y = others > 1.5 if telling == "values" else bad[merchant_of]
+    fee = bad * (telling == "merchant") + random.normal(0, 0.1, merchants)
+    x = np.block([[amount[:, None], np.full((len(users), 1), np.nan)], [np.full((merchants, 1), np.nan), fee[:, None]]])
+    links, buys = np.stack([users, len(users) + merchant_of]), (users % each == 0) | (not across)
+    relations = {"buys": links[:, buys]} | ({"reviews": links[:, ~buys]} if across else {})
+    types = {"node_type": [0] * len(users) + [1] * merchants, "type_names": ["user", "merchant"]}
+    return Graph(x, relations, np.r_[y, [-1] * merchants], feature_names=["amount", "fee"], **types), users[buys]
+
+
+@pytest.mark.parametrize("across", [False, True])
+@pytest.mark.parametrize("telling", ["values", "labels", "merchant"])
+def test_only_the_merchants_and_their_other_users_tell_the_label(telling, across, device):
+    graph, buyers = users_and_merchants(telling, across)
+
+    def auroc(**settings):
+        model = auto(rounds=60, device=device, **settings).fit(graph)
+        test, scores = np.intersect1d(model.split_.test, buyers), model.score(graph)
+        torch.testing.assert_close(model.score(graph, rows=test[:3]), scores[test[:3]])
+        return roc_auc_score(graph.y[test], scores[test])
+
+    assert auroc(neighbour_labels=telling == "labels") > 0.9
+    assert auroc(features=[]) < 0.6
+
+
+def test_a_typed_graph_passes_through_the_model_file_and_the_exported_table(tmp_path):
+    graph = users_and_merchants("labels", across=True)[0]
+    model = auto().fit(graph)
+    loaded = reloaded(model, tmp_path)
+    assert torch.equal(loaded.score(graph), model.score(graph))
+    frame = loaded.features(graph).to_pandas()
+    assert frame[["id", "type"]].iloc[[0, -1]].to_numpy().tolist() == [["0", "user"], ["599", "merchant"]]
+    assert "share of anomalies among others by buys then reviews" in model.importances()
+    assert model.explain(graph, "user:0").exact
