@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import InputError, unknown_name
-from gadkit.graph import Edges, Graph, Relation, SparseRows
+from gadkit.graph import Edges, FeatureStore, Graph, Relation, SparseRows
 from gadkit.graph.arrays import ArrayLike, as_numbers
 from gadkit.io.formats import pyg
 from gadkit.io.formats.fields import (
@@ -22,6 +22,7 @@ from gadkit.io.formats.fields import (
     stored_splits,
     warn_of_unused,
 )
+from gadkit.io.formats.typed import TYPE_FEATURE
 from gadkit.torch_state import default_modes
 
 MAX_IMPLIED_EDGES = 20_000_000
@@ -29,15 +30,15 @@ MAX_IMPLIED_EDGES = 20_000_000
 
 @default_modes()
 def from_pyg(data: Any, directed: bool = False) -> Graph:
-    """From `Data`, whose `edge_type` gives relations, or `HeteroData` with one node type. Masks become splits."""
+    """From `Data`, whose `edge_type` gives relations, or `HeteroData`. Masks become splits."""
     if not hasattr(data, "node_stores"):
         raise InputError(f"Expected a PyG Data or HeteroData, got {type(data).__name__}.")
     try:
         graph = pyg.contents(data.to_dict(), directed).graph()
     except InputError as error:
         raise InputError(f"Cannot convert the {type(data).__name__}. {error}") from error
-    placed = find(data.node_stores[0], (*FEATURES, *LABELS, "edge_index", "adj_t"))
-    return graph.to(placed.device if isinstance(placed, Tensor) else "cpu")
+    placed = (find(store, (*FEATURES, *LABELS, "edge_index", "adj_t")) for store in data.stores)
+    return graph.to(next((each.device for each in placed if isinstance(each, Tensor)), "cpu"))
 
 
 @default_modes()
@@ -45,16 +46,23 @@ def to_pyg(graph: Graph, hetero: bool = False) -> Any:
     """`Data`, with `edge_type` for several relations, or `HeteroData`. An undirected edge is listed both ways."""
     from torch_geometric.data import Data, HeteroData
 
-    nodes = {"x": _features(graph.x), "y": None if graph.y is None else graph.y.clone(), **_masks(graph)}
-    names = _names(graph) | ({} if graph.ids is None else {"ids": graph.ids.tolist()})
-    relations = _single_edges(graph)
+    everyone, relations = torch.arange(graph.num_nodes, device=graph.device), _single_edges(graph)
+    names = _names(graph) | ({"ids": graph.own_ids_of(everyone).tolist()} if graph.has_ids else {})
+    nodes = {"y": None if graph.y is None else graph.y.clone(), **_masks(graph)}
     if hetero:
-        stores = {("node", name, "node"): _edge_store(graph, [relation]) for name, relation in relations.items()}
-        data = HeteroData(stores, node=nodes)
+        if graph.node_type is None:
+            stores = {("node", name, "node"): _edge_store(graph, [relation]) for name, relation in relations.items()}
+            data = HeteroData(stores, node={"x": _features(graph.x), **nodes})
+        else:
+            data, names = HeteroData(), _names(graph) | {"relation_names": list(relations)}
+            _add_types(data, graph, graph.node_type.to(graph.device), nodes, relations)
         # The constructor would take a dictionary, such as the categories, for a node type.
         for name, value in names.items():
             setattr(data, name, value)
         return data
+    nodes |= {"x": _features(graph.x)}
+    if graph.node_type is not None:
+        nodes["node_type"] = graph.node_type.to(graph.device).clone()
     data = Data(**nodes, **_edge_store(graph, list(relations.values())), relation_names=list(relations), **names)
     if len(relations) != 1:
         sizes = torch.tensor([relation.num_entries for relation in relations.values()], dtype=torch.int64)
@@ -135,8 +143,14 @@ def from_networkx(
     splits = stored_splits(masks, len(nodes))
     unused = on_any_node - {label, *(masks if splits else ()), *([features] if isinstance(features, str) else features)}
     unused |= {key for attributes in on_edges for key in attributes} - {relation, weight}
+    ids = [str(node) for node in nodes]
+    if type_names := network.graph.get("type_names"):
+        node_type, unused = _values(on_nodes, "node_type", "node", -1), unused - {"node_type"}
+        prefixes = {code: f"{name}:" for code, name in enumerate(type_names)}
+        ids = [name.removeprefix(prefixes.get(code, "")) for name, code in zip(ids, node_type, strict=True)]
+        names |= {"node_type": node_type, "type_names": type_names}
     warn_of_unused(unused, "Name the attributes to use with features=, label=, relation= and weight=.")
-    return Graph(x, relations, y, ids=[str(node) for node in nodes], splits=splits, **names)
+    return Graph(x, relations, y, ids=ids, splits=splits, **names)
 
 
 @default_modes()
@@ -147,10 +161,12 @@ def to_networkx(graph: Graph) -> Any:
     directed = any(relation.directed for relation in graph.relations.values())
     classes = (nx.MultiGraph, nx.MultiDiGraph) if len(graph.relations) > 1 else (nx.Graph, nx.DiGraph)
     network = classes[directed](**_names(graph))
-    ids = np.arange(graph.num_nodes) if graph.ids is None else graph.ids
+    everyone = torch.arange(graph.num_nodes)
+    ids = graph.ids_of(everyone) if graph.has_ids or graph.type_names else everyone.numpy()
     network.add_nodes_from((node, {"features": row}) for node, row in zip(ids.tolist(), graph.x.tolist(), strict=True))
-    for name, values in (_masks(graph) | ({} if graph.y is None else {"label": graph.y})).items():
-        nx.set_node_attributes(network, dict(zip(ids.tolist(), values.tolist(), strict=True)), name)
+    for name, values in (_masks(graph) | {"label": graph.y, "node_type": graph.node_type}).items():
+        if values is not None:
+            nx.set_node_attributes(network, dict(zip(ids.tolist(), values.tolist(), strict=True)), name)
     for name, matrix in to_scipy(graph).items():
         entries = (matrix if directed else sp.triu(matrix)).tocoo()
         ends = ids[entries.row].tolist(), ids[entries.col].tolist()
@@ -159,6 +175,45 @@ def to_networkx(graph: Graph) -> Any:
         else:
             network.add_weighted_edges_from(zip(*ends, entries.data.tolist(), strict=True), relation=name)
     return network
+
+
+def _add_types(
+    data: Any, graph: Graph, node_type: Tensor, nodes: Mapping[str, Tensor | None], relations: Mapping[str, Relation]
+) -> None:
+    """Fills a `HeteroData`. A type gets labels and masks if it has any, and the columns that are not another type's."""
+    numbers, features, types = torch.empty_like(node_type), FeatureStore(graph.x), graph.type_names
+    names = graph.feature_names or [""] * graph.num_features
+    derived = graph.categories.get(TYPE_FEATURE) == types and graph.x[:, names.index(TYPE_FEATURE)].equal(
+        node_type.float()
+    )
+    for code, kind in enumerate(types):
+        rows, store = (node_type == code).nonzero()[:, 0], data[kind]
+        numbers[rows], store.num_nodes = torch.arange(len(rows), device=rows.device), len(rows)
+        others = tuple(f"{other}: " for other in types if other != kind)
+        absent = ((features.missing(rows) == len(rows)) & (not features.is_sparse)).tolist()
+        columns = [
+            column
+            for column, name in enumerate(names)
+            if not ((absent[column] and name.startswith(others)) or (derived and name == TYPE_FEATURE))
+        ]
+        if columns:
+            x = features.subset(rows)
+            x = x.at_columns(rows.new_tensor(columns)) if isinstance(x, SparseRows) else x[:, columns]
+            store.x, store.feature_columns = _features(x), columns
+        if graph.has_ids:
+            store.ids = graph.own_ids_of(rows).tolist()
+        own = {name: values[rows] for name, values in nodes.items() if values is not None}
+        if (y := own.pop("y", None)) is not None and (y >= 0).any():
+            store.y = y
+        if any(mask.any() for mask in own.values()):
+            store.update(own)
+    for name, relation in relations.items():
+        whole = _edge_store(graph, [relation])
+        sources, targets = node_type[whole["edge_index"]]
+        whole["edge_index"], pairs = numbers[whole["edge_index"]], sources * len(types) + targets
+        for pair in pairs.unique().tolist():
+            store = data[types[pair // len(types)], name, types[pair % len(types)]]
+            store.update({key: values[..., pairs == pair] for key, values in whole.items()})
 
 
 def _features(x: Tensor) -> Tensor:
@@ -200,7 +255,11 @@ def _masks(graph: Graph) -> dict[str, Tensor]:
 
 def _names(graph: Graph) -> dict[str, Any]:
     categories = {name: list(values) for name, values in graph.categories.items()}
-    names = {"feature_names": list(graph.feature_names or ()), "categories": categories}
+    names = {
+        "feature_names": list(graph.feature_names or ()),
+        "categories": categories,
+        "type_names": list(graph.type_names),
+    }
     return {key: value for key, value in names.items() if value}
 
 

@@ -109,10 +109,7 @@ def test_what_is_handed_out_shares_no_memory_with_the_graph(pyg):
 
 
 def test_pyg_input_that_is_no_graph_of_ours(pyg):
-    data = pyg.HeteroData(
-        {"user": {"x": torch.ones(4, 1)}, ("user", "buys", "item"): {"edge_index": torch.tensor(INDEX)}}
-    )
-    for given_data, cause in [(data, "user, item"), (pyg.Data(x=torch.ones(4, 1)), "no edges"), ([], "got list")]:
+    for given_data, cause in [(pyg.Data(x=torch.ones(4, 1)), "no edges"), ([], "got list")]:
         with pytest.raises(gadkit.InputError, match=cause):
             io.from_pyg(given_data)
 

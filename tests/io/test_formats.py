@@ -291,9 +291,25 @@ def test_dgl_heterograph_loses_its_union(write):
     assert (graph.x.shape, graph.y) == ((6, 1), None)
 
 
-@pytest.mark.parametrize(("sample", "cause"), [("two_graphs", "2 graphs"), ("two_node_types", "item, user")])
-def test_dgl_files_that_are_no_single_graph(write, sample, cause):
-    assert_refused(write("dgl", sample), cause)
+def test_a_dgl_file_of_two_graphs_is_refused(write):
+    assert_refused(write("dgl", "two_graphs"), "2 graphs")
+
+
+@pytest.mark.parametrize("form", ["coo", "csr", "csc"])
+def test_dgl_node_types(write, form):
+    graph, nan = gadkit.load(write("dgl", f"typed_{form}")), np.nan
+    ids = graph.ids_of(torch.arange(9)).tolist()
+    assert ids == ["item:0", "item:1", "shop:0", "shop:1", "shop:2", "shop:3", "user:0", "user:1", "user:2"]
+    links = {"buys": {(1, 6), (0, 8), (1, 8)}, "knows": {(6, 7)}, "sells": {(0, 5)}, "asks": {(4, 7)}}
+    assert {name: pairs(each) for name, each in graph.relations.items()} == links
+    assert graph.feature_names == ("item: feature 0", "user: feature 0", "user: feature 1", "node type")
+    np.testing.assert_array_equal(graph.x[[1, 2, 8]], [[8, nan, nan, 0], [nan, nan, nan, 1], [nan, 4, 5, 2]])
+    assert (graph.y.tolist(), graph.splits[0].train.tolist()) == ([-1] * 6 + [0, 1, 0], [7, 8])
+
+
+def test_dgl_node_types_without_features(write):
+    graph = gadkit.load(write("dgl", "two_node_types"))
+    assert (graph.type_names, graph.feature_names) == (("item", "user"), ("neighbours", "node type"))
 
 
 @pytest.mark.parametrize(

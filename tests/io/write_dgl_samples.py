@@ -25,6 +25,16 @@ def heterograph():
     return built
 
 
+def typed(idtype=torch.int64):
+    links = {("user", "buys", "item"): ([0, 2, 2], [1, 0, 1]), ("user", "knows", "user"): ([0], [1])}
+    links |= {("shop", "sells", "item"): ([3], [0]), ("user", "asks", "shop"): ([1], [2])}
+    built = dgl.heterograph(links, {"user": 3, "item": 2, "shop": 4}, idtype=idtype)
+    users = {"feat": torch.arange(6.0).view(3, 2), "label": torch.tensor([0, 1, 0]), "train_mask": torch.arange(3) > 0}
+    built.nodes["user"].data.update(users)
+    built.nodes["item"].data["feat"] = torch.tensor([7.0, 8.0])
+    return built
+
+
 ROLES = torch.tensor([[0, 2], [0, 0], [1, 0], [2, 1], [2, 2], [3, 3]])
 MASKS = {f"{name}_masks": role == ROLES for role, name in enumerate(("train", "val", "test"))}
 SAMPLES = {
@@ -34,6 +44,7 @@ SAMPLES = {
     "half": ([graph(feature=torch.arange(12.0).view(6, 2).half())], {}),
     "gadbench": ([graph(mark=ROLES[:, 0] < 3, train_mask=ROLES[:, 0] == 0, **MASKS)], {}),
     "hetero": ([heterograph()], {}),
+    **{f"typed_{form}": ([typed(torch.int32)], {"formats": form}) for form in ("coo", "csr", "csc")},
     "two_graphs": ([graph(), graph()], {}),
     "two_node_types": ([dgl.heterograph({("user", "buys", "item"): EDGES})], {}),
 }

@@ -13,7 +13,9 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from gadkit.errors import InputError
-from gadkit.io.formats.fields import FEATURES, UNNAMED_RELATION, Contents, require, require_one_node_type, stored_labels
+from gadkit.graph import Edges
+from gadkit.io.formats.fields import FEATURES, UNNAMED_RELATION, Contents, require, stored_labels
+from gadkit.io.formats.typed import Nodes, joined
 
 Item = TypeVar("Item")
 
@@ -80,7 +82,7 @@ def read(path: Path) -> Contents:
         stream = _Stream(file, path.stat().st_size)
         _header(stream)
         stream.expect("graph")
-        _type_graph(stream)
+        ends = _type_graph(stream)
         links = stream.items(lambda: _relation(stream))
         node_counts = stream.items(stream.count)
         node_fields = stream.items(stream.named_tensors)
@@ -89,16 +91,26 @@ def read(path: Path) -> Contents:
         node_types, edge_types = stream.items(stream.text), stream.items(stream.text)
         # The table of one offset, between two copies of its size.
         stream.numbers("4Q")
-    require_one_node_type(node_types)
+    names = [UNNAMED_RELATION if name == "_E" else name for name in edge_types]
+    if len(node_types) != 1:
+        nodes = {
+            name: Nodes(count, {key: value for key, value in fields.items() if key != "mark"}, _labels(fields))
+            for name, count, fields in zip(node_types, node_counts, node_fields, strict=True)
+        }
+        keys = [
+            (node_types[source], name, node_types[target]) for (source, target), name in zip(ends.T, names, strict=True)
+        ]
+        return joined(nodes, dict(zip(keys, map(Edges, links), strict=True)), {}, edge_fields)
     fields = node_fields[0]
     if require(fields, FEATURES, "features").shape[:1] != tuple(node_counts):
         raise InputError(f"It is damaged: the features do not have one row for each of {node_counts[0]:,} nodes.")
-    names = [UNNAMED_RELATION if name == "_E" else name for name in edge_types]
+    return Contents(fields | edge_fields, dict(zip(names, links, strict=True)), _labels(fields), used=("mark",))
+
+
+def _labels(fields: dict[str, np.ndarray]) -> np.ndarray | None:
     labels = stored_labels(fields)
-    if labels is not None and "mark" in fields:
-        # GADBench marks the nodes whose labels are known.
-        labels = np.where(fields["mark"].ravel(), labels, -1.0)
-    return Contents(fields | edge_fields, dict(zip(names, links, strict=True)), labels, used=("mark",))
+    # GADBench marks the nodes whose labels are known.
+    return np.where(fields["mark"].ravel(), labels, -1.0) if labels is not None and "mark" in fields else labels
 
 
 def _header(stream: _Stream) -> None:
@@ -111,14 +123,15 @@ def _header(stream: _Stream) -> None:
     stream.named_tensors()
 
 
-def _type_graph(stream: _Stream) -> None:
-    """Which node types each relation joins, which says nothing where there is one type."""
+def _type_graph(stream: _Stream) -> np.ndarray:
+    """(2, relations): the types of each relation's sources and targets."""
     stream.expect("type graph")
-    _compressed(stream)
+    ends, numbers = _compressed(stream)
+    return ends[:, numbers.argsort()] if len(numbers) else ends
 
 
 def _relation(stream: _Stream) -> np.ndarray:
-    """(2, E) ends of the edges, in either order. Each of a relation's stored forms lists the same edges."""
+    """(2, E) sources and targets. Each of a relation's stored forms lists the same edges."""
     stream.expect("relation")
     stored, is_bit_set = stream.numbers("II8x")
     # Older releases number the one form 1, 2 or 3.
@@ -127,7 +140,7 @@ def _relation(stream: _Stream) -> np.ndarray:
     for form in (_COO, _CSR, _CSC):
         if forms & form:
             _type_graph(stream)
-            index = _coordinates(stream) if form == _COO else _compressed(stream)
+            index = _coordinates(stream) if form == _COO else _compressed(stream)[0][:: -1 if form == _CSC else 1]
     if index is None:
         raise InputError(f"It is damaged: a relation is stored in the unknown form {stored}.")
     return index
@@ -141,12 +154,13 @@ def _coordinates(stream: _Stream) -> np.ndarray:
     return np.stack([rows, columns])
 
 
-def _compressed(stream: _Stream) -> np.ndarray:
+def _compressed(stream: _Stream) -> tuple[np.ndarray, np.ndarray]:
+    """The entries' rows and columns, and their numbers as edges unless those are 0, 1, ..."""
     stream.expect("CSR matrix")
     stream.numbers("qq")
-    offsets, columns, _edge_ids = stream.tensor(), stream.tensor(), stream.tensor()
+    offsets, columns, numbers = stream.tensor(), stream.tensor(), stream.tensor()
     stream.numbers("?")
     counts = np.diff(offsets)
     if offsets[0] != 0 or offsets.min() < 0 or offsets[-1] != len(columns) or (counts < 0).any():
         raise InputError(f"It is damaged: a matrix's row offsets do not rise from 0 to {len(columns):,}.")
-    return np.stack([np.repeat(np.arange(len(counts), dtype=columns.dtype), counts), columns])
+    return np.stack([np.repeat(np.arange(len(counts), dtype=columns.dtype), counts), columns]), numbers

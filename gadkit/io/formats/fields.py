@@ -11,6 +11,7 @@ import numpy as np
 from gadkit.errors import InputError
 from gadkit.graph import Edges, Graph, Split
 from gadkit.graph.arrays import as_array, as_integers, require_length
+from gadkit.graph.building import build_relation
 
 FEATURES = ("x", "X", "features", "feature", "feat", "node_features", "Attributes")
 LABELS = ("y", "label", "labels", "node_labels", "Label", "gnd")
@@ -36,7 +37,7 @@ class Contents:
     fields: Mapping[str, Any]
     relations: Mapping[str, Any]
     labels: np.ndarray | None
-    names: Mapping[str, Any] = field(default_factory=dict)  # ids, feature_names and categories, where it has them
+    names: Mapping[str, Any] = field(default_factory=dict)  # further arguments of Graph, such as ids
     used: Collection[str] = ()  # the fields that the relations, labels and names were made of
 
     def graph(self) -> Graph:
@@ -105,9 +106,13 @@ def require_room_for_sparse(name: str, shape: Sequence[int]) -> None:
         raise InputError(f"{name} claims shape {tuple(shape)}; a side may be at most {MAX_SPARSE_SIDE:,} long.")
 
 
-def require_one_node_type(node_types: Sequence[str]) -> None:
-    if len(node_types) != 1:
-        raise InputError(f"It has the node types {', '.join(node_types) or '(none)'}; a Graph has one kind of node.")
+def degree_features(relations: Mapping[str, Edges], num_nodes: int) -> tuple[np.ndarray, list[str]]:
+    """(N, relations) numbers of neighbours, with names: the features of data that has none, as for a table of edges."""
+    if not (relations and num_nodes):
+        raise InputError("It has no features and no edges.")
+    require_room("num_nodes", (num_nodes, len(relations)))
+    counts = [build_relation(*named, num_nodes).adjacency.counts.numpy() for named in relations.items()]
+    return np.stack(counts, 1), [f"{name}: neighbours" if len(relations) > 1 else "neighbours" for name in relations]
 
 
 def relations_by_type(edges: Edges, edge_type: Any = None, names: Sequence[str] | None = None) -> dict[str, Edges]:

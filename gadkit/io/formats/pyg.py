@@ -2,7 +2,7 @@
 
 import pickle
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +12,24 @@ import torch
 from gadkit.errors import InputError
 from gadkit.graph import Edges, SparseRows
 from gadkit.graph.arrays import as_array, as_sparse
-from gadkit.graph.building import build_relation
 from gadkit.io.formats.fields import (
     FEATURES,
     NODE_FIELDS,
     Contents,
+    degree_features,
     find,
     relations_by_type,
     require,
-    require_one_node_type,
     require_room,
     require_room_for_sparse,
     stored_labels,
     warn_of_unused,
 )
+from gadkit.io.formats.typed import Nodes, joined
 
 _CLASSES = (
     *("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "hetero_data.HeteroData"),
+    *("feature_store.TensorAttr", "graph_store.EdgeAttr"),
     *("storage.BaseStorage", "storage.GlobalStorage", "storage.NodeStorage", "storage.EdgeStorage"),
 )
 # PyGOD marks injected anomalies by bits: 1 contextual, 2 structural.
@@ -37,6 +38,7 @@ _GLOBAL = "_global_store"
 _USED = {*NODE_FIELDS, "edge_index", "edge_type", "edge_weight"}
 _LINKS = ("edge_index", "edge_weight", "adj_t")
 _NAMES = ("ids", "feature_names", "categories")
+_WRITTEN = ("type_names", "relation_names", "feature_names", "categories")
 
 
 def read(path: Path) -> Contents:
@@ -46,10 +48,13 @@ def read(path: Path) -> Contents:
 def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
     """From what `to_dict` gives for either class."""
     if _GLOBAL in attributes:
-        edge_stores = {key[1]: _arrays(store) for key, store in attributes.items() if isinstance(key, tuple)}
-        node_types = [key for key in attributes if isinstance(key, str) and key != _GLOBAL]
         ends = [end for key in attributes if isinstance(key, tuple) for end in key[::2]]
-        require_one_node_type(list(dict.fromkeys([*node_types, *ends])))
+        node_types = list(
+            dict.fromkeys([*(key for key in attributes if isinstance(key, str) and key != _GLOBAL), *ends])
+        )
+        if len(node_types) > 1 or "type_names" in attributes[_GLOBAL]:
+            return _typed_contents(attributes, node_types, directed)
+        edge_stores = {key[1]: _arrays(store) for key, store in attributes.items() if isinstance(key, tuple)}
         attributes = {**attributes[_GLOBAL], **attributes.get(next(iter(node_types), None), {})}
         relations = {name: _edges(store, directed) for name, store in edge_stores.items()}
         fields = _arrays(attributes)
@@ -61,38 +66,51 @@ def contents(attributes: Mapping[Any, Any], directed: bool = False) -> Contents:
             _edges(fields, directed), fields.get("edge_type"), attributes.get("relation_names")
         )
         used = [*_LINKS, "edge_type", "relation_names"]
+    names = {name: attributes[name] for name in _NAMES if name in attributes}
+    if "type_names" in attributes:
+        names |= {name: attributes.get(name) for name in ("node_type", "type_names")}
+    if not isinstance(names.get("categories", {}), Mapping):
+        del names["categories"]  # someone else's attribute of that name
+    if find(fields, FEATURES) is None:
+        indices = [edges.index for edges in relations.values()]
+        fields["x"], names["feature_names"] = degree_features(relations, _num_nodes(fields, indices))
+    return Contents(fields, relations, _labels(fields), names, (*used, *names, "num_nodes", "__num_nodes__"))
+
+
+def _typed_contents(attributes: Mapping[Any, Any], node_types: list[str], directed: bool) -> Contents:
+    stores = {key: _arrays(store) for key, store in attributes.items() if isinstance(key, tuple)}
+    links, nodes = {key: _edges(store, directed) for key, store in stores.items()}, {}
+    for name in node_types:
+        fields = _arrays(attributes.get(name, {}))
+        fields |= {key: value.to_scipy() for key, value in fields.items() if isinstance(value, SparseRows)}
+        ends = [edges.index[side] for key, edges in links.items() for side in (0, 1) if key[2 * side] == name]
+        nodes[name] = Nodes(_num_nodes(fields, ends), fields, _labels(fields))
+    whole = attributes[_GLOBAL]
+    written = {key: whole[key] for key in _WRITTEN if key in whole} if "type_names" in whole else {}
+    unused = [f"{key[1]}.{name}" for key, store in stores.items() for name in store if name not in _LINKS]
+    return joined(nodes, links, written, [*unused, *(f"{key} of the whole graph" for key in whole.keys() - written)])
+
+
+def _labels(fields: Mapping[str, Any]) -> np.ndarray | None:
     labels = stored_labels(fields)
     # Where most nodes carry such values they are classes, or mean "unknown", and Graph refuses them.
-    if labels is not None and np.isin(labels, _INJECTED).mean() < 0.5:
+    if labels is not None and labels.size and np.isin(labels, _INJECTED).mean() < 0.5:
         if count := int(np.isin(labels, _INJECTED[1:]).sum()):
             message = f"The labels 2 and 3 of {count:,} nodes are read as anomalies, as in PyGOD's injected sets."
             warnings.warn(f"{message} If they mean unknown, set them to -1.", stacklevel=2)
         labels = np.where(np.isin(labels, _INJECTED), 1, labels)
-    names = {name: attributes[name] for name in _NAMES if name in attributes}
-    if not isinstance(names.get("categories", {}), Mapping):
-        del names["categories"]  # someone else's attribute of that name
-    if find(fields, FEATURES) is None:
-        fields["x"] = _degrees(relations, _num_nodes(fields, relations))
-        names["feature_names"] = [f"{name}: neighbours" if len(relations) > 1 else "neighbours" for name in relations]
-    return Contents(fields, relations, labels, names, (*used, *names, "num_nodes", "__num_nodes__"))
+    return labels
 
 
-def _num_nodes(fields: Mapping[str, Any], relations: Mapping[str, Edges]) -> int:
+def _num_nodes(fields: Mapping[str, Any], ends: Sequence[np.ndarray]) -> int:
     if (stated := find(fields, ("num_nodes", "__num_nodes__"))) is not None:
         return int(stated)
-    if (labels := stored_labels(fields)) is not None:
-        return len(labels)
+    for values in (find(fields, FEATURES), stored_labels(fields), fields.get("ids")):
+        if values is not None:
+            return np.shape(values)[0]
     if "adj_t" in fields:
         return int(fields["adj_t"].size(0))
-    return 1 + max((int(edges.index.max(initial=-1)) for edges in relations.values()), default=-1)
-
-
-def _degrees(relations: Mapping[str, Edges], num_nodes: int) -> np.ndarray:
-    """(N, relations) numbers of neighbours: the features of data that has none, as for a bare table of edges."""
-    if not (relations and num_nodes):
-        raise InputError("It has no features and no edges.")
-    require_room("num_nodes", (num_nodes, len(relations)))
-    return np.stack([build_relation(*named, num_nodes).adjacency.counts.numpy() for named in relations.items()], 1)
+    return 1 + max((int(each.max(initial=-1)) for each in ends), default=-1)
 
 
 def _arrays(store: Mapping[str, Any]) -> dict[str, Any]:
