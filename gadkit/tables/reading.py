@@ -186,10 +186,10 @@ def _training_tables(sources: Sources, spec: TableSpec, advance: Callable[[str],
             )
     advance("building the graph")
     graph, spec = _graph(records, spec, None, sources.db)
-    earlier = timeline and (_past_graph(records, spec, timeline, sources.db), timeline.past_split)
+    earlier = (_past_graph(records, spec, timeline, sources.db), timeline.past_split) if timeline else None
     summary.leaks = find_leaks(earlier[0] if earlier else graph)
     summary.warnings += leak_warnings(summary.leaks)
-    return Tables(graph, summary, timeline and timeline.split, earlier)
+    return Tables(graph, summary, timeline.split if timeline else None, earlier)
 
 
 def _graph(records: Records, spec: TableSpec, trained: TableSpec | None, db: Database) -> tuple[Graph, TableSpec]:

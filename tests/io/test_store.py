@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 import signal
 import subprocess
@@ -203,6 +204,9 @@ def flip(path, at):
     [
         lambda graph: graph.x.sum(),
         lambda graph: np.asarray(graph.x),
+        lambda graph: gadkit.Graph(graph.x),
+        lambda graph: pickle.dumps(graph),
+        lambda graph: torch.empty(900, 5).copy_(graph.x),
         lambda graph: torch.cat([graph.x[:1], graph.x[440:460, 2].unsqueeze(1).expand(-1, 5)]),
         lambda graph: graph.x[torch.tensor([450])],
         lambda graph: graph.x.T.double(),

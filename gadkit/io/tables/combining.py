@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gadkit.errors import InputError
 from gadkit.io.tables.ids import require_distinct
+from gadkit.io.tables.kinds import words_of
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import PART_LINES, Column, Table, folded
 
@@ -55,6 +56,12 @@ def _joined(left: Table, left_id: str, right: Table, right_id: str) -> Table:
     if shared := (column_set(left) - {folded(left_id)}) & column_set(right):
         raise InputError(
             f"{neither} both have {listed(sorted(shared))}. Give them the same columns, or share only ids."
+        )
+    kinds = [set(words_of(name)) - {"id"} for name in (left_id, right_id)]
+    if all(kinds) and not kinds[0] & kinds[1]:
+        raise InputError(
+            f"{neither} {left_id!r} and {right_id!r} may name different kinds of node. If they do, give each table as "
+            "--nodes TYPE=FILE. If not, give the two columns one name."
         )
     if len(left.columns) == 1 or len(right.columns) == 1:
         raise InputError(f"{neither} one has nothing but ids.")

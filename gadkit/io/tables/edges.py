@@ -138,10 +138,11 @@ def require_one_kind(table: Table, own: EdgeSpec, options: Options, edges: EdgeR
     """User 7 and item 7 would become one node."""
     both = _named_at_ends(edges.index, len(ids)).all(0)
     if not both.any():
-        return None
+        return
     ends, count = (own.source, own.target), f"{both.sum():,} ids"
     if own.types[0] or are_of_one_kind(table, *ends) or all(stated_type(end, options) for end in ends):
-        return table.db.summary.facts.append(f"{count} of {table.title} appear as both {ends[0]} and {ends[1]}.")
+        table.db.summary.facts.append(f"{count} of {table.title} appear as both {ends[0]} and {ends[1]}.")
+        return
     raise InputError(
         f"{table.title}: {count}, such as {ids[both.argmax()]!r}, appear in both {ends[0]!r} and {ends[1]!r}. If these "
         f"are different kinds of node, give --type {ends[0]}=A --type {ends[1]}=B, with names of your choice for A and "

@@ -44,7 +44,8 @@ def learn_categories(table: Table, column: ColumnSpec, past: np.ndarray) -> Colu
     distinct, filled, single = table.db.rows(f"SELECT count(*), sum(n), count(*) FILTER (n = 1) FROM {spellings}")[0]
     if distinct > _FEWEST_UNIQUE and single > filled / 2:
         table.db.rows(f"DROP TABLE {spellings}")
-        return table.assign("left out as unique text", column.name)
+        table.assign("left out as unique text", column.name)
+        return None
     commonest = table.db.rows(
         f"SELECT first({_spelling('text')} ORDER BY n DESC, text) AS name, count(*) > 1 FROM {spellings} "
         f"WHERE {_spelling('text')} NOT NULL GROUP BY {_key('text')} ORDER BY sum(n) DESC, name "

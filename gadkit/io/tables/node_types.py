@@ -9,7 +9,7 @@ from gadkit.graph.table_spec import Options
 from gadkit.io.tables.combining import appended
 from gadkit.io.tables.ids import refuse_totals, require_distinct
 from gadkit.io.tables.kinds import words_of
-from gadkit.io.tables.roles import find_id, is_directional, looks_like_label
+from gadkit.io.tables.roles import find_id, is_directional, looks_like_label, others
 from gadkit.io.tables.table import Column, Table, folded
 
 # What tells apart two ends of one kind, as in user_a and user_b.
@@ -30,16 +30,12 @@ def only(types: Collection[str]) -> str | None:
 
 def id_column(table: Table, kind: str, options: Options) -> str:
     """Of a node table, whose type may be known."""
-    stated = [
-        name for name in table.names if stated_type(name, options) in ([kind] if kind else dict(options.types).values())
-    ]
-    alike = [
-        name for name in table.names if kind and "".join(words_of(name)).removesuffix("id") == "".join(words_of(kind))
-    ]
-    named = (
-        table.find(options.id) or (only(stated) if kind else None) or table.find("id") or only(stated) or only(alike)
-    )
-    taken = [options.label, *options.link_by, *options.ignore]
+    taken, types = [options.label, *options.link_by, *options.ignore], [kind] if kind else dict(options.types).values()
+    free = others(table, taken)
+    stated = only([name for name in free if stated_type(name, options) in types])
+    plain = only([name for name in free if folded(name) == "id"])
+    alike = only([name for name in free if kind and words_of(name) in (words_of(kind), [*words_of(kind), "id"])])
+    named = table.find(options.id) or (stated if kind else None) or plain or stated or alike
     return named or find_id(table, taken, f"--type COL={kind}" if kind else "--id")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from gadkit.errors import InputError, unknown_name
@@ -47,9 +46,8 @@ def open_sources(
     """With a spec that a model was `trained` with, the edge tables get the names that they had then."""
     known = trained or TableSpec(Options())
     names = [*USUAL_NAMES, *(name for option in _NAMING_COLUMNS for name in _named(options, option))]
-    names += [column.name for column in known.columns] + [
-        end for own in known.edges for end in (own.source, own.target)
-    ]
+    names += [column.name for column in known.columns]
+    names += [end for own in known.edges for end in (own.source, own.target)]
     separators = (options.separator,) if options.separator else (known.options.separator or "\t", *_SEPARATORS)
     holding_ids: list[tuple[Table, str]] = []
 
@@ -64,40 +62,47 @@ def open_sources(
     node_table, ids, id_columns = None, "", dict[str, str]()
     typed = bool(known.types) if trained else _has_types(nodes, options)
     if nodes:
-        groups: dict[str, list[Table]] = {}
-        for kind, source in nodes:
-            table = opened(source, "node")
-            if options.id and len(nodes) == 1:
-                table.column(options.id, "Name the column of ids with --id.")
-            if typed and not kind:
-                kind = type_of(table, id_column(table, "", options), options, {}, only(known.listed_types))
-            groups.setdefault(kind if typed and kind else "", []).append(table)
-        whole = {kind: _as_one(own, kind, options) for kind, own in groups.items()}
-        if trained and typed and sorted(whole) != sorted(known.listed_types):
-            raise InputError(f"The model needs --nodes TYPE=FILE for these types: {listed(known.listed_types)}.")
-        shared = {folded(name) for option in _NAMING_COLUMNS for name in _named(options, option)}
-        shared |= {folded(each.partition("=")[0]) for each in options.missing}
-        node_table, ids = stacked(whole, shared) if typed else whole[""]
+        tables = [(kind if typed else "", opened(source, "node")) for kind, source in nodes]
+        whole = _by_type(tables, typed, options, known)
+        node_table, ids = stacked(whole, _shared_columns(options, known)) if typed else whole[""]
         node_table, id_columns = node_table.counted(), {kind: name for kind, (_, name) in whole.items() if typed}
         holding_ids.append((node_table, ids))
     elif known.columns or options.link_by:
         raise InputError(f"{'The model' if trained else '--link-by'} needs a node table. Give it with --nodes.")
-    by_name = edge_tables(edges, [opened(source, "edge") for _, source in edges], trained and trained.edges)
+    by_name = edge_tables(edges, [opened(source, "edge") for _, source in edges], known.edges if trained else None)
     holding_ids += [(table, name) for table in by_name.values() for name in table.names[:2]]
-    listing = (
-        combined([opened(source, "label") for source in labels], partial(id_column, kind="", options=options)).counted()
-        if labels
-        else None
-    )
+    listing = _as_one([opened(source, "label") for source in labels], "", options).counted() if labels else None
     sources = Sources(db, node_table, ids, by_name, listing, typed, id_columns)
     _require_columns(sources, options, known.options)
     return sources
 
 
-def _as_one(tables: list[Table], kind: str, options: Options) -> tuple[Table, str]:
-    """With its column of ids."""
-    table = combined(tables, lambda each: id_column(each, kind, options))
-    return table, id_column(table, kind, options)
+def _as_one(tables: list[Table], kind: str, options: Options) -> Table:
+    return combined(tables, lambda each: id_column(each, kind, options))
+
+
+def _by_type(
+    tables: list[tuple[str | None, Table]], typed: bool, options: Options, known: TableSpec
+) -> dict[str, tuple[Table, str]]:
+    """Each type's node table, with its column of ids. Without types, there is one, whose name is empty."""
+    if options.id and len(tables) == 1:
+        tables[0][1].column(options.id, "Name the column of ids with --id.")
+    groups: dict[str, list[Table]] = {}
+    for kind, table in tables:
+        if typed and not kind:
+            kind = type_of(table, id_column(table, "", options), options, {}, only(known.listed_types))
+        groups.setdefault(kind or "", []).append(table)
+    if known.types and sorted(groups) != sorted(known.listed_types):
+        raise InputError(f"The model needs --nodes TYPE=FILE for these types: {listed(known.listed_types) or 'none'}.")
+    whole = {kind: _as_one(own, kind, options) for kind, own in groups.items()}
+    return {kind: (table, id_column(table, kind, options)) for kind, table in whole.items()}
+
+
+def _shared_columns(options: Options, known: TableSpec) -> set[str]:
+    """Those that an option names, unless the model has them for each type apart."""
+    named = [name for option in _NAMING_COLUMNS for name in _named(options, option)]
+    named += [each.partition("=")[0] for each in options.missing if "=" in each]
+    return set(map(folded, named)) - {folded(column.name.partition(": ")[2]) for column in known.columns}
 
 
 def _has_types(nodes: list[Named], options: Options) -> bool:

@@ -94,9 +94,9 @@ def _from_file(db: Database, title: str, hints: Hints, options: Options) -> Tabl
     if suffix in PARQUET:
         return _from_typed(db, "read_parquet(?, hive_partitioning = false)", title, glob.escape(str(path.absolute())))
     if suffix in FEATHER:
-        from pyarrow import feather
+        from pyarrow.dataset import dataset
 
-        return _from_typed(db, db.view(feather.read_table(path)), title)
+        return _from_typed(db, db.view(dataset(path, format="feather")), title)
     if suffix in WORKBOOKS:
         copy = _sheet_as_text(path, sheet, db.new_copy(), bool(options.decimal_comma))
         return read_text(db, copy, title, replace(hints, separators=(",",)))

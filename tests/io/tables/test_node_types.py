@@ -101,3 +101,12 @@ def test_from_typed_tables_to_a_report_and_on_to_the_next_tables(write):
     scores = pd.read_csv("later.csv")
     assert scores.groupby("type").id.max().to_dict() == {"shop": 22, "user": 79}
     assert not scores.flagged[scores.type == "shop"].any()
+
+
+def test_the_tables_of_two_kinds_are_not_joined(write):
+    with pytest.raises(InputError, match=r"'user_id' and 'item_id'.*TYPE=FILE"):
+        read_tables(["users.csv", write("i.csv", "item_id,price|1,5|2,6")])
+
+
+def test_an_ignored_column_is_not_the_id(write):
+    assert read_tables(write("n.csv", "id,account,x|1,a,5"), ignore="id").graph.ids.tolist() == ["a"]
