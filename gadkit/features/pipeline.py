@@ -139,8 +139,12 @@ class Pipeline:
         derived, coverage = FeatureStore(graph.x).table(len(nodes), len(self.derived)), np.zeros(len(nodes))
         if self.derived:
             coverage = self._derive(derived, graph, nodes, self.signals.of(graph, self.own), out_of_fold, step)
+        # Without any label, the label features stay missing.
+        filled = self if (graph.labels >= 0).any() else self.without_labels()
         for run, own in self.own.chunks(graph, nodes, self.own_columns):
-            yield run, FeatureRows(self.fill(torch.cat([own.cpu(), derived[run]], 1).numpy()), coverage[run])
+            table = torch.cat([own.cpu(), derived[run]], 1).numpy()
+            filled.fill(table[:, : filled.width])
+            yield run, FeatureRows(table, coverage[run])
 
     def _derive(
         self, table: Tensor, graph: Graph, nodes: Tensor, signals: Tensor, out_of_fold: bool, step: Step
@@ -149,6 +153,9 @@ class Pipeline:
         first, labels = self.label_free_width - len(self.own_columns), graph.labels
         # One state for all views, so that they share its memo.
         shared = self._state(graph, signals, [], torch.full_like(labels, -1), nodes)
+        if out_of_fold:
+            # For families that learned from labels: the nodes whose columns must not depend on what theirs taught.
+            shared["out_of_fold"] = labels >= 0
         for view in [-1, *range(len(self.own.views))]:
             self._write(table, self.derived[:first], view, replace(shared, relations=self._relations(graph, [view])))
             if view >= 0:

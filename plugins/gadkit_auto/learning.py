@@ -20,7 +20,7 @@ from gadkit_auto.trees import Examples, Schedule, Trees, tree_work
 _FEWEST_BEST_COLUMNS, _MOST_BEST_COLUMNS, _ROWS_PER_BEST_COLUMN = 64, 192, 100
 # The learning rate times the rounds, where validation cannot show that more help.
 _TRAVEL = 8
-_TYPICAL_ROWS, _NETWORK_PATIENCE = 4096, 40
+_TYPICAL_ROWS = 4096
 # Validation shows a gain if the last two boosters brought the blend's loss below this share of what it was.
 _GAIN = 0.999
 
@@ -51,11 +51,11 @@ def learn_ensemble(
             step(role.style if role is NETWORK else f"{role.style} trees")
             if role is NETWORK:
                 if checks and (epochs := work.epochs(graph, spent, losses[-1] / checks.entropy)):
-                    network = owner.member("residual-gnn", epochs=epochs, patience=_NETWORK_PATIENCE, progress=False)
+                    network = owner.member("residual-gnn", epochs=epochs, progress=False)
                     network.rounds_ = network.learn(graph, validation, None)
                     ensemble = replace(ensemble, network=network)
                     by_network.append(ensemble.network_odds(graph, checks.nodes))
-                    spent += epoch_work(graph) * min(epochs, network.rounds_ + _NETWORK_PATIENCE)
+                    spent += epoch_work(graph) * min(epochs, network.rounds_ + network.settings.patience)
                 continue
             columns = _columns(role, pipeline, gains, count)
             size, gaining = (role.style, count, len(columns), graph.num_nodes), losses[-1] < _GAIN * losses[-3:][0]

@@ -11,9 +11,9 @@ class ResidualGNN(RecipeDetector):
 
     @dataclass(frozen=True)
     class Settings(TrainingSettings):
-        epochs: Count = 400
+        epochs: Count = 300
         learning_rate: Positive = 0.015
-        patience: Count | None = 80
+        patience: Count | None = 40
         select_by: Metric = "auprc"
         validate_every: Count = 4
         hidden: Count = 32

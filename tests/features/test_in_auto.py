@@ -153,6 +153,7 @@ def test_a_derived_column_that_was_never_missing_takes_its_median():
     trained = model.features(graph).to_pandas()[name][model.split_.train.numpy()]
     no_anomalies = model.features(graph.with_labels(-y)).to_pandas()[name]
     assert (no_anomalies == trained.quantile(0.5, "lower")).all()
+    assert model.features(graph.with_labels(None)).to_pandas()[name].isna().all()
 
 
 def test_a_model_of_format_1_reads_a_new_missing_value_as_its_median(pytestconfig):

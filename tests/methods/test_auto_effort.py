@@ -81,3 +81,27 @@ def test_the_network_is_tried_only_where_the_trees_leave_something_to_gain(noise
     monkeypatch.setattr(learning, "_weighted_on", lambda *given: networks.extend(given[2]) or weighted_on(*given))
     gadkit.detector("auto", rounds=60).fit(Graph(x[:, :1], y=x[:, 0] + noise * x[:, 1] > 0.5))
     assert len(networks) == tried
+
+
+def test_a_training_rows_risk_columns_do_not_depend_on_its_label(device):
+    random = np.random.default_rng(0)
+    links = {"key": gadkit.SharedKey(np.arange(400) // 4), "edges": random.integers(400, size=(2, 600))}
+    graph, split = (
+        Graph(random.normal(size=(400, 3)), links, random.random(400) < 0.4),
+        gadkit.Split(range(400), [], []),
+    )
+
+    def columns(labels):
+        pipeline = model.model_.pipeline
+        placed = model.prepare(graph).with_labels(labels).to(device)
+        signals = pipeline.signals.of(placed, pipeline.own)
+        torch.manual_seed(0)
+        return pipeline.started(placed, signals).table(placed, torch.arange(400, device=device), signals).values
+
+    model = gadkit.detector("auto", features=["neighbour-risk"], effort="quick", rounds=2, device=device)
+    model.fit(graph, split)
+    before = columns(graph.y)
+    for node in (5, 6, 200):
+        after = columns(graph.y.index_fill(0, torch.tensor(node), 1 - graph.y[node]))
+        np.testing.assert_array_equal(after[node], before[node])
+        assert not np.array_equal(after, before)
