@@ -10,6 +10,7 @@ from gadkit.graph.mapped import ROW_BYTES, runs, spans
 from gadkit.graph.table_spec import NUMBER, ColumnSpec, EdgeSpec, Options, TableSpec
 from gadkit.io.tables.columns import describe, read_values
 from gadkit.io.tables.ids import Ids, mismatch
+from gadkit.io.tables.keys import codes_of
 from gadkit.io.tables.node_types import are_of_one_kind, stated_type
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
@@ -65,7 +66,7 @@ def read_edges(tables: dict[str, Table], spec: TableSpec, ids: Ids) -> dict[str,
         return found
 
     for own in given:
-        tables[own.name] = _without_new_relations(tables[own.name], own)
+        tables[own.name] = _without_new_relations(tables[own.name], own, spec.format_1)
     index = indices() if ids.num_listed else {}
     if tables and (not index or any(some.min() < 0 for nodes in index.values() for (some,) in runs(nodes))):
         for name, table in tables.items():
@@ -96,15 +97,14 @@ def _ends(table: Table, own: EdgeSpec, options: Options) -> list[str]:
     return ends
 
 
-def _without_new_relations(table: Table, own: EdgeSpec) -> Table:
+def _without_new_relations(table: Table, own: EdgeSpec, format_1: bool) -> Table:
     if own.relation is None:
         return table
     table.column(own.relation, "The model was trained with it.")
-    new = f"NOT coalesce({table.text(own.relation)} IN (FROM {table.db.lookup(own.relations)}), false)"
-    if not table.anywhere(new):
+    codes = codes_of(table, own.relation, own.relations, format_1)
+    if all(some.min() >= 0 for (some,) in runs(codes)):
         return table
-    rows = table.positions(table.text(own.relation), table.db.lookup(own.relations)) < 0
-    return _without(table, own.relation, rows, f"is none of the relations {listed(own.relations)}.")
+    return _without(table, own.relation, codes < 0, f"is none of the relations {listed(own.relations)}.")
 
 
 def _without_gaps(table: Table, ends: list[str], index: np.ndarray | None, options: Options) -> Table:
@@ -180,7 +180,7 @@ def _records(table: Table, own: EdgeSpec, spec: TableSpec, index: np.ndarray) ->
     relation = weight = None
     if own.relation:
         table.assign("relation", own.relation)
-        relation = table.positions(table.text(own.relation), table.db.lookup(own.relations))
+        relation = codes_of(table, own.relation, own.relations, spec.format_1)
     columns = {column.name: read_values(table, column, spec) for column in own.columns}
     for column in own.columns:
         table.assign(f"{describe(column)}, summarised per node", column.name)

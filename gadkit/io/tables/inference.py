@@ -9,7 +9,7 @@ import numpy as np
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EMPTY, NUMBER, TEXT, ColumnSpec, EdgeSpec, Options, TableSpec
 from gadkit.io.tables.columns import describe
-from gadkit.io.tables.keys import learn_categories, learn_key
+from gadkit.io.tables.keys import commonest_values, learn_categories, learn_key
 from gadkit.io.tables.kinds import infer_column
 from gadkit.io.tables.labels import label_column, other_labels
 from gadkit.io.tables.node_types import are_of_one_kind, only, stated_type, type_of
@@ -131,7 +131,7 @@ def _edge_spec(name: str, sources: Sources, options: Options) -> EdgeSpec:
     for column in columns:
         if column.kind in (TEXT, EMPTY):
             table.assign(f"left out as {column.kind}", column.name)
-    relations = table.distinct_values(relation, MOST_RELATIONS + 1) if relation else []
+    relations = commonest_values(table, relation, MOST_RELATIONS + 1) if relation else []
     if len(relations) > MOST_RELATIONS:
         raise InputError(f"{table.title}, column {relation!r} names more than {MOST_RELATIONS} relations.")
     summarised = tuple(column for column in columns if column.kind not in (TEXT, EMPTY))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gadkit.graph.mapped import runs
 from gadkit.graph.table_spec import TEXT, ColumnSpec
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
@@ -46,21 +47,42 @@ def learn_categories(table: Table, column: ColumnSpec, past: np.ndarray) -> Colu
         table.db.rows(f"DROP TABLE {spellings}")
         table.assign("left out as unique text", column.name)
         return None
-    commonest = table.db.rows(
-        f"SELECT first({_spelling('text')} ORDER BY n DESC, text) AS name, count(*) > 1 FROM {spellings} "
-        f"WHERE {_spelling('text')} NOT NULL GROUP BY {_key('text')} ORDER BY sum(n) DESC, name "
-        f"LIMIT {MOST_CATEGORIES + 1}"
-    )
+    commonest = _commonest(table, spellings, MOST_CATEGORIES + 1)
     categories = tuple(sorted(name for name, _ in commonest[:MOST_CATEGORIES]))
     merged = any(several for _, several in commonest)
     return replace(column, categories=categories, cut=len(commonest) > MOST_CATEGORIES, merged=merged)
 
 
+def commonest_values(table: Table, name: str, most: int) -> list[str]:
+    """Each in its commonest spelling, in alphabetical order."""
+    spellings = f"(SELECT {table.text(name)} AS text, count(*) AS n FROM {table.sql} GROUP BY 1)"
+    return sorted(value for value, _ in _commonest(table, spellings, most))
+
+
+def _commonest(table: Table, spellings: str, most: int) -> list[tuple[str, bool]]:
+    """From a table of each `text` with its count `n`: the commonest values, and whether each has several spellings."""
+    return table.db.rows(
+        f"SELECT first({_spelling('text')} ORDER BY n DESC, text) AS name, count(*) > 1 FROM {spellings} "
+        f"WHERE {_spelling('text')} NOT NULL GROUP BY {_key('text')} ORDER BY sum(n) DESC, name LIMIT {most}"
+    )
+
+
+def codes_of(table: Table, name: str, values: tuple[str, ...], format_1: bool) -> np.ndarray:
+    """(rows,) int32: each cell's place among `values`, or -1."""
+    key = "nfc_normalize({})".format if format_1 else _key
+    lookup = table.db.store(f"SELECT {key('key')} AS key FROM {table.db.lookup(values)}")
+    # Millions of edges may have a handful of spellings, so each is looked at once.
+    spellings = Table(table.db, table.distinct(table.text(name)), table.title, (Column(name, "key"),))
+    places = np.append(spellings.positions(key("t.key"), lookup), np.int32(-1))
+    codes = table.positions(table.text(name), spellings.sql)
+    for (some,) in runs(codes):
+        some[:] = places[some]
+    return codes
+
+
 def read_categories(table: Table, column: ColumnSpec, format_1: bool) -> np.ndarray:
     """(rows,) float64 codes, with NaN for a missing or unknown value."""
-    key = "nfc_normalize({})".format if format_1 else _key
-    lookup = table.db.store(f"SELECT {key('key')} AS key FROM {table.db.lookup(column.categories)}")
-    codes = table.positions(key(table.text(column.name)), lookup)
+    codes = codes_of(table, column.name, column.categories, format_1)
     numbers = table.db.space.empty(np.float64, len(codes))
     numbers[:] = np.where(codes < 0, np.nan, codes)
     return numbers

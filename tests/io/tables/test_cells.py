@@ -205,3 +205,8 @@ def test_a_row_without_a_positive_weight_links_nothing_but_counts(write, tmp_pat
         assert graph.relations["edges"].degree.tolist() == [5, 5, 0]
         assert graph.x[:, graph.feature_names.index("total sum out")].tolist() == [3, 0, 0]
         assert "3 rows of e.csv have no positive weight" in str(tables.summary)
+
+
+def test_the_case_of_a_relation_changes_nothing(write):
+    graph = read_tables(edges=write("e.csv", "src,dst,kind|a,b,pay|b,c,Pay|c,d,pay|a,d,CALL"), relation="kind").graph
+    assert {name: relation.num_edges for name, relation in graph.relations.items()} == {"CALL": 1, "pay": 3}
