@@ -92,12 +92,17 @@ def test_round_trips(hetero, directed, device, tmp_path):
     assert_same(gadkit.load(tmp_path / "graph.pt"), interleaved(False))
 
 
-def test_a_file_loads_where_pyg_was_never_imported(tmp_path):
+def test_a_file_loads_whether_or_not_pyg_was_imported(tmp_path):
     """Importing it has torch's loader trust some of its classes."""
     from torch_geometric.transforms import ToUndirected
 
-    torch.save(ToUndirected()(shop()), tmp_path / "graph.pt")
+    data = ToUndirected()(shop())
+    # This leaves a cache in the store, as `subgraph` and `to_homogeneous` do.
+    assert data["user"].is_node_attr("x")
+    torch.save(data, tmp_path / "graph.pt")
     trusted = torch.serialization.get_safe_globals()
+    assert_same(gadkit.load(tmp_path / "graph.pt"), Graph.from_pyg(shop()))
+    assert set(torch.serialization.get_safe_globals()) == set(trusted)
     torch.serialization.clear_safe_globals()
     try:
         assert_same(gadkit.load(tmp_path / "graph.pt"), Graph.from_pyg(shop()))

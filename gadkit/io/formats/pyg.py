@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -155,14 +156,29 @@ def _entries(adj_t: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 def _unpickle(path: Path) -> Any:
     stand_ins: list[Any] = [(type("StandIn", (), {}), f"torch_geometric.data.{name}") for name in _CLASSES]
+    # In these a store remembers which of its attributes have a value per node.
+    stand_ins += [
+        (lambda *_: {}, "collections.defaultdict"),
+        (lambda kind: kind, "torch_geometric.data.storage.AttrType"),
+    ]
+    # Importing PyG has torch trust the real defaultdict, which its loader then cannot fill.
+    trusted = torch.serialization.get_safe_globals()
     try:
-        with torch.serialization.safe_globals(stand_ins), path.open("rb") as file:
+        _trust([*(each for each in trusted if each is not defaultdict), *stand_ins])
+        with path.open("rb") as file:
             return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(
             "It is damaged, or holds more than PyG data made of tensors; other pickled objects are never loaded. "
             "Turn NumPy arrays into tensors, and save with torch's default pickle protocol."
         ) from error
+    finally:
+        _trust(trusted)
+
+
+def _trust(classes: list[Any]) -> None:
+    torch.serialization.clear_safe_globals()
+    torch.serialization.add_safe_globals(classes)
 
 
 def _as_dict(saved: Any) -> dict[Any, Any]:
