@@ -83,7 +83,6 @@ def test_types_get_their_own_arrays_back():
 @pytest.mark.parametrize("directed", [False, True])
 def test_round_trips(hetero, directed, device, tmp_path):
     for graph in (Graph.from_pyg(shop(), directed), interleaved(directed)):
-        graph = graph.with_relations({name: each for name, each in graph.relations.items() if hetero or name != "none"})
         data = graph.to(device).to_pyg(hetero)
         assert data.validate()
         assert_same(copy := Graph.from_pyg(data, directed), graph)
