@@ -46,8 +46,9 @@ class Family(Part):
 
         By default it computes every column. Override it where fewer cost less.
         """
-        state = state.for_targets(state.targets)
-        state["x"] = state["h"] = state["h"].contiguous()
+        # Neither a memo of this relation nor a change in place may reach the next one.
+        state = state.apart()
+        state["x"] = state["h"] = state["h"].clone(memory_format=torch.contiguous_format)
         self.run(state)
         yield wanted, state.at_targets(self.writes[0]).reshape(len(state.targets), -1)[:, list(wanted)]
 

@@ -66,7 +66,7 @@ class Pipeline:
     def hops(self) -> float:
         """Coverage looks two steps far."""
         return max(
-            [2 * (self.label_free_width < self.width), *(self.families[each.family].hops for each in self.derived)]
+            [2 * (self.label_free_width < self.width), *(self.families[each.family].safe_hops for each in self.derived)]
         )
 
     @property
@@ -89,9 +89,9 @@ class Pipeline:
     def started(self, graph: Graph, signals: Tensor) -> "Pipeline":
         """With families that have fitted their statistics to this graph."""
         families, views = _built(self.choices, self.own, self.signals), self.own.views
-        for family in families:
+        for choice, family in zip(self.choices, families, strict=True):
             suited = [at for at, view in enumerate(views) if view.suits(family)]
-            family.to(graph.device).start(self._state(graph, signals, suited, graph.labels, None))
+            choice.start(family.to(graph.device), self._state(graph, signals, suited, graph.labels, None))
         return replace(self, families=families, fills=None)
 
     def without_labels(self) -> "Pipeline":

@@ -25,11 +25,18 @@ class Part(nn.Module):
     supervised = False
     # How far along edges a node's output looks; `math.inf` for the whole graph.
     hops: float = 0
+    # How far gadkit has seen it look on a small graph.
+    measured_hops: float = 0
+
+    @property
+    def safe_hops(self) -> float:
+        """How far gadkit reads for it. `hops` itself stays as it is, since `forward` may count by it."""
+        return max(self.hops, self.measured_hops)
 
     @cached_property
     def needs_all_nodes(self) -> bool:
         """Whether the part must see node values for every node, and not only for the targets."""
-        return self.hops > 0
+        return self.safe_hops > 0
 
     @property
     def fixed(self) -> bool:
@@ -157,7 +164,7 @@ class Filter(Part):
         self._write(state, self.over_relations(state, *self._inputs(state, skipped=1)[1:]))
 
     def over_relations(self, state: State, *arguments: object) -> Any:
-        h = state[self.reads[0]].flatten(1)
+        h = state.labels if self.reads[0] == "labels" else state[self.reads[0]].flatten(1)
         outputs = [self(relation, h, *arguments) for relation in state.relations.values()]
         return tuple(map(_stacked, zip(*outputs, strict=True))) if isinstance(outputs[0], tuple) else _stacked(outputs)
 

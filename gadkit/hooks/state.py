@@ -109,6 +109,10 @@ class State:
         """A state that continues from this one without changing it."""
         return replace(self, values=dict(self.values), targets=targets, _at_targets={})
 
+    def apart(self) -> "State":
+        """A state that continues from this one, with a memo of its own."""
+        return replace(self.for_targets(self.targets), _memo={})
+
     def around(self, targets: Tensor) -> "State":
         """For a subgraph, in which only the targets may train: the other nodes lack some of their surroundings."""
         return replace(self.for_targets(targets), train_nodes=targets.unique())

@@ -42,7 +42,7 @@ class Layer:
     @property
     def hops(self) -> int:
         """A filter that adds no hop may still read a node's own list."""
-        hops = sum(part.hops for part in self.parts[self.by_terms :]) + self.by_terms
+        hops = sum(part.safe_hops for part in self.parts[self.by_terms :]) + self.by_terms
         return int(max(hops, any(isinstance(part, Filter) or _opens_layer(part) for part in self.parts)))
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from gadkit.errors import GadkitError, InputError, unknown_name
 from gadkit.graph import Graph, Relation
 from gadkit.hooks import BatchSampler, Loss, Part, Sampler, State
+from gadkit.scaling.reach import measured_hops
 from gadkit.training.recipe import Recipe
 from gadkit.training.schema import Schema
 
@@ -47,7 +48,7 @@ def _misplaced(slot: str, parts: Mapping[str, Part], order: Sequence[str]) -> st
             "cuts no mini-batches." if slot == "batches" else "cuts mini-batches, so it belongs in the slot 'batches'."
         )
     if slot == "batches":
-        whole = [f"{name!r}" for name in order if math.isinf(parts[name].hops)]
+        whole = [f"{name!r}" for name in order if math.isinf(parts[name].safe_hops)]
         return f"cannot serve this detector, whose {whole[0]} reads the whole graph." if whole else None
     if slot != "sampler" and slot not in order:
         return "is missing from the recipe's order, so it would never run."
@@ -106,6 +107,7 @@ def dry_run(
                 if slot not in built_for:
                     built_for[slot] = width
                     part.build(state)
+                    part.measured_hops = measured_hops(part, state)
                 fixed = num_fixed == at and part.fixed and not _varies(part, state)
                 state.labels_were_read = False
                 part.eval().run(state)
@@ -121,6 +123,8 @@ def dry_run(
             raise InputError(f"{recipe.describe(slot)} {problem} {cause}") from error
         if fixed:
             num_fixed, state.base_relations = at + 1, state.relations
+    # A part may have turned out to read the whole graph.
+    check_declarations(recipe, parts, order)
     return num_fixed, any(relation.sides_were_read for relation in watched.values())
 
 

@@ -52,7 +52,7 @@ class Network(nn.Module):
 
     @property
     def hops(self) -> float:
-        return sum(self.slots[slot].hops for slot in self.order)
+        return sum(self.slots[slot].safe_hops for slot in self.order)
 
     @property
     def batch_hops(self) -> int:
@@ -85,7 +85,9 @@ class Network(nn.Module):
 
     def hops_through(self, slot: str, fixed: bool) -> int:
         """Of the parts up to and including this one, with or without the leading fixed ones."""
-        return int(sum(part.hops for part in self.parts[0 if fixed else self.num_fixed : self.order.index(slot) + 1]))
+        return int(
+            sum(part.safe_hops for part in self.parts[0 if fixed else self.num_fixed : self.order.index(slot) + 1])
+        )
 
     def build(self, schema: Schema, seed: int) -> None:
         self.num_fixed, self.reads_sides = dry_run(self.recipe, self.slots, self.order, schema, seed)
@@ -111,7 +113,7 @@ class Network(nn.Module):
         """Starts the leading fixed parts that read no neighbour's values. Returns the others."""
         self._unstarted = set(self.order)
         self.eval()
-        self._run(takewhile(lambda at: not self.slots[self.order[at]].hops, range(self.num_fixed)), state)
+        self._run(takewhile(lambda at: not self.slots[self.order[at]].safe_hops, range(self.num_fixed)), state)
         return [self.slots[slot] for slot in self._unstarted]
 
     def start_the_rest(self, state: State) -> None:
@@ -206,10 +208,10 @@ class Network(nn.Module):
 
 
 def _exact_hops(parts: list[Part]) -> float:
-    hops = sum(part.hops for part in parts)
+    hops = sum(part.safe_hops for part in parts)
     for at, part in enumerate(parts):
         if isinstance(part, Sampler):
-            later = (each for each in parts[at:] if isinstance(each, Filter) and each.hops)
+            later = (each for each in parts[at:] if isinstance(each, Filter) and each.safe_hops)
             if math.isinf(part.extra_hops) or any(each.reads_degrees and not each.rowwise for each in later):
                 hops += part.extra_hops
     return max(hops, any(isinstance(part, Filter) for part in parts))

@@ -179,8 +179,16 @@ class Mixing(Filter):
 
 
 class LooksFurtherThanItSays(Family, Filter):
+    """Its second step counts only once it has started, so its reach cannot be measured before."""
+
+    def build(self, state):
+        self.register_buffer("started", torch.zeros(()))
+
+    def start(self, state):
+        self.started.fill_(1)
+
     def forward(self, relation, h):
-        return ops.neighbour_mean(relation, ops.neighbour_mean(relation, h))
+        return self.started * ops.neighbour_mean(relation, ops.neighbour_mean(relation, h))
 
     def columns(self, inputs, relation):
         return [f"{name} two {relation} steps away" for name in inputs]

@@ -28,7 +28,7 @@ _MIXES_ROWS = (
 def obstacle(network: Network, schema: Schema, together: ranks.Ranks) -> str | None:
     """Why an unbuilt network cannot run partitioned, if it cannot. All ranks get the same answer."""
     for slot, part in network.slots.items():
-        if math.isinf(part.hops):
+        if math.isinf(part.safe_hops):
             return f"{network.recipe.describe(slot)} reads the whole graph."
     with seeded(0, _CPU), torch.enable_grad():
         network.build(schema, 0)

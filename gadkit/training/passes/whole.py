@@ -109,7 +109,7 @@ class _Watched(State):
 
     def _along_edges(self, name: str) -> bool:
         """A subgraph holds all that the running part reads in that way."""
-        return self.part is not None and self.part.hops > 0 and name in self.part.reads
+        return self.part is not None and self.part.safe_hops > 0 and name in self.part.reads
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("labels", "train_nodes", "memo") and self.part is not None and not self._along_edges(name):
