@@ -28,10 +28,12 @@ _MIXES_ROWS = (
 def obstacle(network: Network, schema: Schema, together: ranks.Ranks) -> str | None:
     """Why an unbuilt network cannot run partitioned, if it cannot. All ranks get the same answer."""
     for slot, part in network.slots.items():
-        if math.isinf(part.safe_hops):
+        if math.isinf(part.hops):
             return f"{network.recipe.describe(slot)} reads the whole graph."
     with seeded(0, _CPU), torch.enable_grad():
         network.build(schema, 0)
+        if math.isinf(network.hops):
+            return _MIXES_ROWS
         for slot, part in network.slots.items():
             if any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in part.modules()):
                 return f"{network.recipe.describe(slot)} normalises over a batch."
