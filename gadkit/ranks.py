@@ -60,6 +60,8 @@ class Ranks:
     def from_first(self, tensor: Tensor) -> Tensor:
         """Overwrites the tensor with rank 0's."""
         self._broadcast(tensor, 0)
+        # A collective does not count as a change, so a copy on the host would stay as it was.
+        torch.autograd.graph.increment_version(tensor)
         return tensor
 
     def bytes_from_first(self, content: bytes) -> bytes:

@@ -14,7 +14,7 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph import mapped
 from gadkit.graph.plan import Plan
-from gadkit.graph.transfer import Move, on_host
+from gadkit.graph.transfer import Move, on_host, places_of
 
 # Sums of rescaled weights must stay positive and finite in float32.
 _WEIGHT_RANGE = 1e-25, 1e25
@@ -275,7 +275,7 @@ def merged_groups(groups: Sequence[Sequence[Adjacency]], width: int) -> list[Adj
 def _without_repeats(
     parts: Sequence[Adjacency], pairs: tuple[Tensor, Tensor], first: Tensor, size: int, width: int
 ) -> Adjacency:
-    keys, weights = pairs[0][first.nonzero_static(size=size)[:, 0]], None
+    keys, weights = pairs[0][places_of(first, size)], None
     if any(part.weights is not None for part in parts):
         given = [torch.ones_like(p.columns, dtype=torch.float32) if p.weights is None else p.weights for p in parts]
         weights = given[0].new_zeros(size).scatter_reduce_(0, first.cumsum(0) - 1, torch.cat(given)[pairs[1]], "amax")

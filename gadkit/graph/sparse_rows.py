@@ -12,7 +12,7 @@ from torch.nn import functional
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import entries_in, offsets_by, offsets_of
 from gadkit.graph.mapped import take
-from gadkit.graph.transfer import Move, on_both, on_host
+from gadkit.graph.transfer import Move, on_both, on_host, places_of
 
 # No more values than these, which take 1 GB, are made dense unasked.
 MOST_DENSE = 250_000_000
@@ -90,7 +90,7 @@ class SparseRows(Tensor):
             return chosen.new_full(self.shape[1:], -1).index_copy_(0, chosen, numbers)[columns]
 
         columns = on_both(renumbered, self.columns, chosen)
-        kept = (columns >= 0).nonzero_static(size=int((on_host(columns) >= 0).sum()))[:, 0]
+        kept = places_of(columns >= 0, int((on_host(columns) >= 0).sum()))
         offsets, rest = offsets_of(columns >= 0)[self.offsets], None if self.rest is None else self.rest[chosen]
         return self.of(offsets, columns[kept], self.stored[kept], len(chosen), rest)
 

@@ -7,7 +7,7 @@ host, from which sizes are worked out while the GPU is busy. On a CPU a tensor i
 from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -20,7 +20,10 @@ _ALIGNMENT = 256  # bytes, as torch's allocator gives
 
 
 def on_host(tensor: Tensor) -> Tensor:
-    """The values, which must not be written to. It waits for the GPU once per change, and never after `upload`."""
+    """The values, which must not be written to. It waits for the GPU once per change, and never after `upload`.
+
+    Like autograd, it misses a change that comes through `.data`, a collective or another library.
+    """
     if tensor.is_cpu or tensor.is_inference():
         return tensor.cpu()
     version, copy = getattr(tensor, "host_copy", (None, tensor))
@@ -33,6 +36,12 @@ def with_host_copy(tensor: Tensor, copy: Tensor) -> Tensor:
     return tensor
 
 
+def borrowed(value: T) -> T:
+    """An op's argument, on which no copy will be left behind: the caller may change it in ways that go unseen."""
+    is_bare = isinstance(value, Tensor) and value.is_cuda and not hasattr(value, "host_copy")
+    return cast(T, cast(Tensor, value).detach()) if is_bare else value
+
+
 def on_both(compute: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     """`compute(*tensors)`, with a copy on the host."""
     result = compute(*tensors)
@@ -42,7 +51,13 @@ def on_both(compute: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
 def select(values: Tensor, mask: Tensor) -> Tensor:
     """`values[mask]`, with a copy on the host."""
     copy = on_host(values)[on_host(mask)]
-    return copy if values.is_cpu else with_host_copy(values[mask.nonzero_static(size=len(copy))[:, 0]], copy)
+    return copy if values.is_cpu else with_host_copy(values[places_of(mask, len(copy))], copy)
+
+
+def places_of(mask: Tensor, count: int) -> Tensor:
+    """Where a mask holds, if it does so `count` times."""
+    # On a GPU, nonzero_static of an empty tensor crashes older releases of torch.
+    return mask.nonzero_static(size=count)[:, 0] if count else mask.new_empty(0, dtype=torch.int64)
 
 
 def distinct(nodes: Tensor) -> Tensor:

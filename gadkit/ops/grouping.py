@@ -7,14 +7,14 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.handles import Structure
-from gadkit.graph.transfer import on_both, on_host
+from gadkit.graph.transfer import borrowed, on_both, on_host
 from gadkit.ops.backend import launch
 from gadkit.ops.memory import empty
 from gadkit.ops.spmm import degree_power, scaled_spmm, spmm
 
 
 def checked_groups(groups: Tensor, num_groups: int) -> Tensor:
-    lowest, highest = on_host(groups).aminmax()
+    lowest, highest = on_host(borrowed(groups)).aminmax()
     if lowest < 0 or highest >= num_groups:
         node = int(groups.argmin() if lowest < 0 else groups.argmax())
         raise InputError(f"groups must lie between 0 and {num_groups - 1}; node {node} has {groups[node]}.")

@@ -9,6 +9,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 from gadkit.errors import InputError
 from gadkit.graph import Relation
+from gadkit.graph.transfer import borrowed
 
 # `torch.library.custom_op` would import torch._dynamo, which takes about a second.
 _library = torch.library.Library("gadkit", "DEF")
@@ -24,8 +25,8 @@ def define(
 ) -> Callable[..., Any]:
     """Register `torch.ops.gadkit.<name>`: its kernel, a fake one that gives the shapes, and its gradient if any."""
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    for key in ("CPU", "CUDA"):
-        _library.impl(name, kernel, key)
+    _library.impl(name, kernel, "CPU")
+    _library.impl(name, lambda *arguments: kernel(*map(borrowed, arguments)), "CUDA")
     torch.library.register_fake(f"gadkit::{name}", fake, lib=_library)
 
     def refuse(*_: object) -> None:

@@ -13,7 +13,7 @@ from gadkit.graph.adjacency import Adjacency, entries_in, offsets_by
 from gadkit.graph.cliques import Cliques
 from gadkit.graph.handles import Structure, structure_of
 from gadkit.graph.plan import Plan
-from gadkit.graph.transfer import distinct, on_both, on_host
+from gadkit.graph.transfer import borrowed, distinct, on_both, on_host
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
 from gadkit.ops.reference import covariance as reference
@@ -29,7 +29,7 @@ def neighbour_covariance(relation: Relation, x: Tensor, nodes: Tensor) -> tuple[
     """
     _check(relation, x, nodes)
     if not has_kernel(x):
-        _check_range(nodes, len(x))
+        _check_range(borrowed(nodes), len(x))
         return reference.neighbour_covariance(relation, x, nodes)
     mean, covariance = _moments(relation.handle, for_kernel(x), nodes)
     return mean.to(x.dtype), covariance.to(x.dtype)
@@ -43,7 +43,7 @@ def covariance_runs(
     The order follows the shared keys, so that a key is reduced at most twice even if its members fill many runs.
     """
     _check(relation, x, nodes)
-    _check_range(nodes, len(x))
+    _check_range(nodes := borrowed(nodes), len(x))
     if length < 1:
         raise InputError(f"length must be at least 1, got {length}.")
     leaders, places = _distinct(relation.structure, nodes)

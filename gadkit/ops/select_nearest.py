@@ -10,7 +10,7 @@ from gadkit.graph import Relation
 from gadkit.graph.adjacency import Adjacency, offsets_of
 from gadkit.graph.handles import adjacency_of
 from gadkit.graph.plan import Plan
-from gadkit.graph.transfer import distinct, on_both, on_host
+from gadkit.graph.transfer import borrowed, distinct, on_both, on_host
 from gadkit.ops.backend import launch
 from gadkit.ops.library import check_node_values, define, for_kernel, has_kernel
 from gadkit.ops.memory import empty, packed
@@ -52,7 +52,7 @@ def _distinct(nodes: Tensor | None, relation: Relation) -> Tensor:
     nodes = torch.as_tensor(nodes, device=relation.device)
     if nodes.dim() != 1 or nodes.dtype not in (torch.int32, torch.int64):
         raise InputError(f"nodes must be a list of indices, got {tuple(nodes.shape)} {nodes.dtype}.")
-    nodes = distinct(nodes.long())
+    nodes = distinct(borrowed(nodes.long()))
     if len(rising := on_host(nodes)) and (rising[0] < 0 or rising[-1] >= relation.num_nodes):
         raise InputError(f"nodes must lie between 0 and {relation.num_nodes - 1}, got {rising[0]} to {rising[-1]}.")
     return nodes

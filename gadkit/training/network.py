@@ -193,6 +193,9 @@ class Network(nn.Module):
                     part.start(state.whole())
             few = len(state.targets) < state.num_nodes
             state.needed = state.targets if few and at in self._for_targets_only else None
+            if state.needed is not None:
+                # Ops keep no copy of their arguments, so each would wait for a GPU.
+                on_host(state.needed)
             state.running(part)
             part.run(state)
             if isinstance(part, Loss) and self.training:

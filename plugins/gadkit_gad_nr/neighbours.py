@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gadkit import Relation, ops
+from gadkit.graph import on_host
 from gadkit.hooks import Between, Count, Filter, State
 from gadkit_gad_nr.divergence import cross_term, divergence
 
@@ -54,6 +55,8 @@ class NeighbourDecoder(Filter):
 
     def errors(self, relation: Relation, projected: Tensor, targets: Tensor, h: Tensor) -> Tensor:
         length = max(1, (_RUN_ENTRIES_CPU if h.is_cpu else _RUN_ENTRIES_GPU) // projected.shape[1] ** 2)
+        # Once for all epochs, or the op would wait for a GPU in each.
+        on_host(targets)
         order, moments = ops.covariance_runs(relation, projected, targets, length)
         errors = []
         for rows, (mean, covariance) in zip(h.index_select(0, order).split(length), moments, strict=True):

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import example
 
+from gadkit import ops
 from gadkit.graph import distinct, on_both, on_host, select, union, unions
 from gadkit.graph.transfer import upload
 
@@ -31,6 +32,26 @@ def test_a_host_copy_follows_changes_on_either_side():
     assert on_host(there).tolist() == [0, 1, 2, 3]
     there[1:] += 1
     assert on_host(there).tolist() == [0, 2, 3, 4]
+
+
+@on_gpu
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda relation, x, numbers: ops.laplacian_polynomial(relation, x, [[1, 2, 3]], nodes=numbers),
+        lambda relation, x, numbers: ops.grouped_mean(relation, x, numbers, 40),
+        lambda relation, x, numbers: ops.select_nearest(relation, x, 0.5, numbers).edge_index,
+        lambda relation, x, numbers: ops.neighbour_covariance(relation, x, numbers),
+        lambda relation, x, numbers: list(ops.covariance_runs(relation, x, numbers, 25)[1]),
+    ],
+)
+def test_ops_see_a_change_that_torch_does_not_count(op):
+    """As when a collective or a CUDA graph refills a buffer."""
+    relation, x, later = example("plain", 40)[0], torch.randn(40, 3), torch.randperm(40)
+    there, buffer = (relation.to(GPU), x.to(GPU)), torch.full((40,), 39, device=GPU)
+    op(*there, buffer)
+    buffer.data.copy_(later)
+    torch.testing.assert_close(op(*there, buffer), op(relation, x, later), check_device=False, rtol=1e-4, atol=1e-4)
 
 
 @on_gpu

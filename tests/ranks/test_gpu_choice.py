@@ -12,6 +12,7 @@ import torch.distributed as dist
 import gadkit
 from gadkit import ranks
 from gadkit.errors import BackendError, RankError
+from gadkit.graph import on_host
 from gadkit.ops.backend import cuda_problem
 
 pytestmark = [
@@ -98,3 +99,14 @@ def test_nccls_failures_are_raised_where_results_are_gathered(monkeypatch, compl
     with pytest.raises(error, match=text), gadkit.distributed(timeout=7):
         assert os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] == "2"
         ranks.current().gather(torch.ones(1, device="cuda:1"), [1, 1])
+
+
+def test_a_copy_on_the_host_follows_what_the_first_rank_sends(monkeypatch):
+    def broadcast(tensor, source, async_op):
+        tensor.data.fill_(7)
+        return SimpleNamespace(wait=lambda timeout: None)
+
+    monkeypatch.setattr(dist, "broadcast", broadcast)
+    buffer = torch.zeros(1, device="cuda:1")
+    assert on_host(buffer) == 0
+    assert on_host(ranks.Ranks(1, 2).from_first(buffer)) == 7

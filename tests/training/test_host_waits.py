@@ -14,7 +14,7 @@ import gadkit
 from gadkit.graph import fraud_rings
 from gadkit.training import loop
 
-FULL_BATCH = ["bwgnn", "dominant", "gad-nr", "gccad", "gcn", "ghrn", "h2-fdetector", "mlp"]
+FULL_BATCH = ["bwgnn", "dominant", "gad-nr", "gccad", "gcn", "ghrn", "h2-fdetector", "mlp", "residual-gnn"]
 IN_BATCHES = ["bwgnn", "care-gnn", "gad-nr", "gaga", "gcn", "h2-fdetector", "mlp", "pc-gnn"]
 
 
