@@ -4,13 +4,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EdgeSpec
 from gadkit.io.tables.combining import appended, column_set
-from gadkit.io.tables.paths import is_path, without_sheet
+from gadkit.io.tables.paths import files_of, is_path, require_once, without_sheet
 from gadkit.io.tables.roles import present
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table
@@ -44,6 +45,7 @@ def edge_tables(given: list[Named], tables: list[Table], known: tuple[EdgeSpec, 
         groups.setdefault(key, []).append(at)
     named: dict[str, Table] = {}
     for at, group in enumerate(groups.values()):
+        _require_parts([given[each] for each in group])
         (name, source), table = given[group[0]], appended([tables[each] for each in group]).counted()
         stem = _PERIOD.sub("", _stem(source)).strip("-_. ") if len(group) > 1 else _stem(source)
         if known is None:
@@ -66,6 +68,20 @@ def _group_keys(given: list[Named], tables: list[Table], known: set[str]) -> lis
         name or (key if stem and trained[key] < 2 and key[0] not in numbered else at)
         for at, ((name, _), stem, key) in enumerate(zip(given, stems, keys, strict=True))
     ]
+
+
+def _require_parts(group: list[Named]) -> None:
+    """Alike names in folders such as logins and payments do not show whether the files are of one relation."""
+    names = [os.fspath(source) for _, source in group if is_path(source)]
+    files, is_named = [files_of(name) for name in names], bool(group[0][0])
+    for together in files if is_named else [chain.from_iterable(files)]:
+        require_once(together)
+    folders = {_PERIOD.sub("#", str(without_sheet(name)[0].resolve().parent)): name for name in names}
+    if len(folders) > 1 and not is_named:
+        raise InputError(
+            f"Are {listed(list(folders.values()), 3)} one relation or several? Name each with {_HOW_TO_NAME}. Those "
+            "of one name are appended."
+        )
 
 
 def _matched(given: str | None, stem: str, table: Table, known: dict[str, EdgeSpec]) -> str:

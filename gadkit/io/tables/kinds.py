@@ -7,24 +7,31 @@ import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EMPTY, NUMBER, STEPS, TEXT, ColumnSpec, Options
-from gadkit.io.tables.numbers import CURRENCY_CODES, GAPS, NO, YES, is_currency, number_sql, unit_of
+from gadkit.io.tables.numbers import CURRENCY_CODES, GAPS, NO, NO_CENTS, YES, is_currency, number_sql, unit_of
 from gadkit.io.tables.table import Table, literals
-from gadkit.io.tables.times import AS_NUMBERS, COMPACT, DATE, EXCEL, format_of, order_of
+from gadkit.io.tables.times import AS_NUMBERS, COMPACT, DATE, EXCEL, NAMED_AS_BIRTH, format_of, order_of
 
 _SAMPLE_ROWS = 5000
 # A few digits among codes do not make them numbers.
 _FEW_CODES = 12
 # Days since 1970 that a number must amount to, to pass for a time: 1995 to 2060, or for a birth, 1910 to 2100.
 _RECENT, _LIVING = (9131, 32872), (-21915, 47482)
+# Whatever their name, numbers that all amount to 2010 to 2035 are seldom anything else.
+_PRESENT = 14610, 23741
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _LIKE_A_DATE = re.compile(
     r"([A-Z][a-z]{2,8}, )?(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
     r"|(19|20)\d\d\.\d\d\.\d\d|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}"
-    r"|\d\d?[ -]?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[ -]?\d\d(\d\d)?)([ T,:].*)?"
+    rf"|\d\d?[ -]?(?i:{_MONTHS})[ -]?\d\d(\d\d)?|[0-3]\d\.[01]\d\.\d\d"
+    rf"|(19|20)\d\d[01]\d[0-3]\d(?=T\d{{4}}| \d\d:)|\d\d?/(?i:{_MONTHS})/\d{{4}}"
+    rf"|\d\d?(\.|st|nd|rd|th) (?i:{_MONTHS})[a-z]* \d{{4}}"
+    rf"|([A-Z][a-z]{{2}} )?(?i:{_MONTHS})[a-z]* +\d\d?(st|nd|rd|th)?,?( \d\d:.*)? \d{{4}})([ T,:].*)?"
 )
 # Also with thousands, in brackets, with a currency's code, or as a length of time.
 _LIKE_A_NUMBER = re.compile(
-    rf"[-+−(]?({CURRENCY_CODES})?\s?[-−]?(\d{{1,3}}([\s,.’']\d{{2,3}})+|\d+)([.,．]\d+)?"
-    rf"(e[-+]?\d+)?\s?([)-]|{CURRENCY_CODES})?|-?\d+ days?(,? \+?\d+:[\d:.]+)?|(?-i:[A-Z]{{3}}) -?[\d,.]*\d[.,]\d\d",
+    rf"[-+−–(]?({CURRENCY_CODES})?\s?[-−–]?(\d{{1,3}}([\s,.’']\d{{2,3}})+|\d+)([.,．]\d+)?"
+    rf"(e[-+]?\d+|{NO_CENTS})?\s?([)-]|{CURRENCY_CODES})?|-?\d+ days?(,? \+?\d+:[\d:.]+)?"
+    r"|(?-i:[A-Z]{3}) -?[\d,.]*\d[.,]\d\d",
     re.IGNORECASE,
 )
 _NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
@@ -33,7 +40,7 @@ _NAMED_AS_STEP = re.compile(r"(^|[\W_])(time|timestamp|ts|t|date|step|day|week|m
 _NAMED_AS_DATE = re.compile(r"(?<!\bto )\b(date|datetime|dt|dob|birthdate|birthday)$|^date\b|\w(ed) on$")
 _NAMED_AS_TIME = re.compile(
     r"time|date|created|opened| at$|^t$|^column\d+$|\b(ts|dt|day|seen|login|signup|joined|registered|closed|since"
-    r"|modified|epoch|when|start|end|expiry|expires)\b"
+    r"|modified|epoch|when|start|end|expiry|expires)\b|\w\w(?<!e)ed$|^(first|last) |datum|fecha"
 )
 
 
@@ -110,25 +117,42 @@ def _kind_of_time(table: Table, name: str, numbers: np.ndarray, as_time: bool) -
     if not len(numbers):
         return None
 
-    def within(kind: str, bounds: tuple[int, int]) -> bool:
+    def share(kind: str, bounds: tuple[int, int]) -> float:
         days = numbers / AS_NUMBERS[kind][0] + AS_NUMBERS[kind][1]
-        return ((bounds[0] < days) & (days < bounds[1])).mean() >= 0.9
+        return ((bounds[0] < days) & (days < bounds[1])).mean()
 
-    days = np.where(numbers > 1e13, numbers // 10**6, numbers)
-    year, month, day = days // 10**4, days // 100 % 100, days % 100
-    compact = np.isin(year, range(1900, 2101)) & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))
-    if (compact | (year == 9999)).mean() >= 0.98 and (is_time or len(np.unique(days)) > _FEW_CODES):
+    def within(kind: str, bounds: tuple[int, int]) -> bool:
+        return share(kind, bounds) >= 0.9
+
+    days = np.select([numbers > 1e13, is_time & (numbers > 1e11)], [numbers // 10**6, numbers // 10**4], numbers)
+    year, varied = days // 10**4, len(np.unique(days)) > _FEW_CODES
+    compact = np.isin(year, range(1900, 2101)) & _are_days(days // 100 % 100, days % 100)
+    if (compact | (year == 9999)).mean() >= 0.98 and (is_time or varied):
         return COMPACT
-    for kind in AS_NUMBERS if is_time else ():
-        if within(kind, _RECENT) and (is_date or kind != EXCEL):
-            return kind
-    if is_date and re.search("birth|dob", words) and within(EXCEL, _LIVING):
+    # Where units are mixed, reading names a cell in the rarer one.
+    shares = {kind: share(kind, _RECENT) for kind in AS_NUMBERS if is_date or kind != EXCEL}
+    if is_time and sum(shares.values()) >= 0.9:
+        return max(shares, key=shares.__getitem__)
+    if is_date and NAMED_AS_BIRTH.search(words) and within(EXCEL, _LIVING):
         return EXCEL
     may_be_serial = is_time and not as_time and table.has_header and within(EXCEL, _RECENT)
-    if may_be_serial or (is_date and not as_time and np.median(numbers) >= 10_000):
+    may_be_digits = is_time and varied and not as_time and _spell_days(numbers)
+    may_be_unix = varied and any(share(kind, _PRESENT) == 1 for kind in AS_NUMBERS if kind != EXCEL)
+    if may_be_serial or may_be_digits or may_be_unix or (is_date and not as_time and np.median(numbers) >= 10_000):
         raise InputError(
             f"{table.title}, column {name!r}: are numbers such as {numbers[0]:.15g} dates? If so, say how they are "
             f"written, as in --date-format {name}=excel, {name}=seconds or {name}=%y%m%d. If not, give --date-format "
             f"{name}=number."
         )
     return None
+
+
+def _are_days(month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    return np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))
+
+
+def _spell_days(numbers: np.ndarray) -> bool:
+    """As 240131, 310124 and 01312024 do."""
+    rest = np.where(np.isin(numbers % 10**4, range(1900, 2101)), numbers // 10**4, numbers // 100)
+    orders = (numbers // 100 % 100, numbers % 100), divmod(rest, 100), divmod(rest, 100)[::-1]
+    return numbers.min() > 10**4 and numbers.max() < 10**8 and any(_are_days(*each).all() for each in orders)

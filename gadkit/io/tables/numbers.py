@@ -17,6 +17,7 @@ CURRENCY_CODES = (
     "usd|eur|gbp|jpy|cny|chf|cad|aud|nzd|inr|brl|mxn|sek|nok|dkk|pln|czk|huf|rub|try|zar|krw|sgd|hkd|btc|eth"
 )
 _CURRENCY_WORDS = f"{CURRENCY_CODES}|aed|sar|idr|ngn|kes|php|thb|myr|rmb|r|rs|rp|rm|kr|fr|ft|kč|zł|lei|tl|ksh|руб|元|円"
+_CURRENCY_WORDS += "|ars|bdt|bgn|clp|cop|egp|ghs|ils|kwd|mad|pkr|qar|ron|twd|uah|vnd|usdt|usdc|euros?|rupees|pesos"
 # In amounts of these, a comma groups thousands.
 _WITH_DECIMAL_POINT = ("$", "us$", "£", "¥", "₹", "rs")
 
@@ -27,7 +28,9 @@ _NO_UNIT = f"[^{_LETTER}{_SIGN}%]+"
 # As in $1.2K.
 _SCALED = f"([{_SIGN}])(k|m|bn?)$"
 _DIGITS = f"([0-9]([0-9.,'’{_BLANK}]*[0-9])?|[.][0-9]+)"
-_SIGNED = "[-+−]?", _UNIT, "[-−]?", _DIGITS, _UNIT, "-?"
+# As in 35,- or Rs. 35/-.
+NO_CENTS = "[.,:/][-–]"
+_SIGNED = "[-+−–]?", _UNIT, "[-−–]?", f"{_DIGITS}({NO_CENTS})?", _UNIT, "-?"
 _BRACKETED = _UNIT, "[(]", _UNIT, _DIGITS, _UNIT, "[)]", _UNIT
 _AMOUNT = re.compile(f"(?:{_SPACE.join(_SIGNED)}|{_SPACE.join(_BRACKETED)}){_SPACE}")
 _WITH_DECIMAL_COMMA = r"[-+]?(\d{1,3}([\pZ.]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?"
@@ -97,7 +100,7 @@ def _read_amounts(table: Table, column: ColumnSpec, bare: str, decimal_comma: bo
     is_amount = f"bare IS NULL AND regexp_full_match({text}, {literals([_AMOUNT.pattern])})"
     marks = f"lower(regexp_replace({text}, '{_NO_UNIT}', '', 'g'))"
     digits = f"regexp_extract(regexp_replace({text}, '[{_LETTER}][.]', 'x'), {literals([_DIGITS])})"
-    negative = f"regexp_matches({text}, '[-−(]')"
+    negative = f"regexp_matches({text}, '[-−–(]') AND NOT regexp_matches({text}, '^[^-−–(]*[0-9]{NO_CENTS}')"
     parts = table.db.store(
         f"SELECT {bare} AS bare, CASE WHEN {is_amount} THEN {marks} END AS marks, "
         f"regexp_replace(marks, '{_SCALED}', '\\1') AS unit, "
@@ -124,8 +127,9 @@ def _read_amounts(table: Table, column: ColumnSpec, bare: str, decimal_comma: bo
         size = (
             f"CASE WHEN regexp_full_match(digits, {forms}) THEN regexp_replace(digits, '[^\\d.]', '', 'g')::DOUBLE END"
         )
-        if not grouped and unit not in ("", "%"):
-            _refuse_possible_thousands(table, name, f"nullif({digits}, '')", is_currency(unit))
+        is_money = is_currency(unit) or (not unit and table.anywhere(f"{text} LIKE '%,-'"))
+        if not grouped and (is_money or unit not in ("", "%")):
+            _refuse_possible_thousands(table, name, f"nullif({digits}, '')", is_money)
     scale = "CASE WHEN marks = unit THEN 1 WHEN marks LIKE '%k' THEN 1e3 WHEN marks LIKE '%m' THEN 1e6 ELSE 1e9 END"
     amount = f"coalesce(bare, {size} * {scale} * if(negative, -1, 1) / {100 if unit == '%' else 1})"
     if (row := table.fill(out, amount, parts)) is not None:

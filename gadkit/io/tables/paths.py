@@ -2,6 +2,8 @@
 
 import glob
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -10,7 +12,12 @@ from gadkit.errors import InputError
 
 PARQUET, FEATHER, JSON = (".parquet", ".pq"), (".feather", ".arrow", ".ipc"), (".jsonl", ".ndjson", ".json")
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_ARCHIVES = ".gz", ".bz2", ".xz", ".zip", ".zst"
 TABLES = {".csv", ".tsv", ".txt", *PARQUET, *FEATHER, *JSON, *WORKBOOKS}
+# Copies, checksums, unfinished downloads and Excel's locks.
+_NO_PART = re.compile(r"~\$.*|.*(~|\.(bak|old|orig|tmp|crdownload|crc|md5|sha\d*))", re.IGNORECASE)
+# Delta Lake, Hudi and Iceberg keep the files of earlier versions.
+_VERSION_LOGS = "_delta_log", ".hoodie", "metadata/*.metadata.json"
 
 
 def is_path(source: Any) -> bool:
@@ -30,7 +37,23 @@ def files_of(name: str) -> list[str]:
     if path.is_file():
         return [name]
     matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    return sorted({str(file) for match in matches for file in (_tables_in(match) if match.is_dir() else [match])})
+    found = (file for match in matches for file in (_tables_in(match) if match.is_dir() else [match]))
+    return sorted({str(file) for file in found if _is_part(file)})
+
+
+def require_once(files: Iterable[str]) -> None:
+    """Of files that are appended. The same rows in two forms, as in pay.csv and pay.csv.gz, would count twice."""
+    seen: dict[tuple[Path, str], str] = {}
+    for file in files:
+        path, sheet = without_sheet(file)
+        while path.suffix.lower() in (*TABLES, *_ARCHIVES):
+            path = path.with_suffix("")
+        if (key := (path.resolve(), sheet)) in seen:
+            raise InputError(
+                f"{seen[key]} and {file} seem to be one table, whose rows would count twice. Give only one of them, "
+                "for instance by a pattern such as '*.csv', or rename one if their rows differ."
+            )
+        seen[key] = file
 
 
 def partition_of(file: str, name: str) -> dict[str, str]:
@@ -40,12 +63,21 @@ def partition_of(file: str, name: str) -> dict[str, str]:
     return {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in pairs}
 
 
+def _is_part(file: Path) -> bool:
+    return file.is_file() and file.stat().st_size > 0 and not _NO_PART.fullmatch(file.name)
+
+
 def _tables_in(folder: Path) -> list[Path]:
     """Without the hidden files, markers and notes that lie beside the parts of an export."""
+    if any(next(folder.glob(log), None) for log in _VERSION_LOGS):
+        raise InputError(
+            f"{folder} is a table with versions, whose files also hold rows that were changed or deleted since. Export "
+            "it as plain Parquet, or in Python give it as a frame."
+        )
     visible = (
         file for file in folder.rglob("*") if not any(part[0] in "._" for part in file.relative_to(folder).parts)
     )
-    files = [file for file in visible if file.is_file() and file.stat().st_size]
+    files = [file for file in visible if _is_part(file)]
     for suffixes in (TABLES - {".txt", ".json"}, TABLES):
         if tables := [file for file in files if suffixes.intersection(Path(file.name.lower()).suffixes)]:
             return tables

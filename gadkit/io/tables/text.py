@@ -132,7 +132,9 @@ def _first_row(rows: list[Row], hints: Hints) -> tuple[int, bool]:
     for at in top:
         row = rows[at]
         whole = all(any(row[column : column + 1]) for column in used)
-        if _is_named(row, hints) and (whole or sum(map(bool, row)) > (len(used) + 1) // 2):
+        # Unlike the title "From,2024-01-01".
+        mostly = sum(map(bool, row)) > (len(used) + 1) // 2 and (len(row) > 2 or not any(map(_VALUE.fullmatch, row)))
+        if _is_named(row, hints) and (whole or mostly):
             return at, True
         if whole and not _is_data(row, rows[at + 1 :], hints):
             return at, True

@@ -5,6 +5,7 @@ The kinds are `date` (year first, or with the month's name), those of `NUMERIC_O
 """
 
 import re
+from functools import reduce
 
 import numpy as np
 
@@ -22,6 +23,14 @@ AS_NUMBERS |= {"nanoseconds": (_DAY * 10**9, 0), EXCEL: (1, -25_569)}
 NUMERIC_ORDERS = {"day first": ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), "month first": ("%m/%d/%Y", "%m-%d-%Y")}
 _YEAR_FIRST = "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"
 _MONTH_NAMED = "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y", "%A, %B %d, %Y"
+_MONTH_NAMED += "%b %d %Y", "%B %d %Y", "%a %b %d %Y", "%A, %d %B %Y", "%d/%b/%Y", "%d. %B %Y"
+# Times that `_PARTS` cannot take apart, and how it can: 20240131T0930, Wed Jan 31 09:30:00 UTC 2024, January 31st.
+_RESPELLINGS = (
+    (r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+    (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d)(Z|$)", r"\1-\2-\3 \4:\5"),
+    (r"^(\w+ \w+) +(\d\d?) (\d\d:.*) (\d{4})$", r"\1 \2 \4 \3"),
+    (r"(\d)(st|nd|rd|th)\b|\[[\w/]+\]$", r"\1"),
+)
 _PARTS = r"^(.*?)(?:[T\s,_:]+(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?)[\s\pZ]*([AaPp]\.?[Mm]\b\.?)?\s*(.*))?$"
 # Hours east of Greenwich. CST, IST and others name several zones.
 _ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
@@ -32,6 +41,9 @@ _OFFSET = r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?(?: \(?[\w ]+\)?)?"
 _UNSET = "0", "-1", "00000000", "99999999", "0000-00-00", "0000-00-00 00:00:00"
 # The year 10,000.
 _TOO_LATE = 2_932_897
+# The year 2030, and the hundred years before it.
+_UNBORN, _CENTURY = 21_915, 36_525
+NAMED_AS_BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])", re.IGNORECASE)
 
 
 def format_of(name: str, options: Options) -> str | None:
@@ -44,11 +56,14 @@ def read_days(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
 
     name, form = column.name, None if column.kind == STEPS else format_of(column.name, spec.options)
     text, values = table.text(name), table.db.space.empty(np.float64, table.num_rows)
+    respelled = reduce(lambda cell, rule: f"regexp_replace({cell}, {literals(rule)})", _RESPELLINGS, text)
     whole = _whole_cell(table, column, form, spec)
     try:
         row = table.fill(values, whole)
-        if row is not None and column.kind != STEPS:
-            parts = f"regexp_extract({text}, {literals([_PARTS])}, ['day', 'clock', 'half', 'zone'])"
+        for cell in (text, respelled):
+            if row is None or column.kind == STEPS:
+                break
+            parts = f"regexp_extract({cell}, {literals([_PARTS])}, ['day', 'clock', 'half', 'zone'])"
             source = f"(SELECT rowid, {whole} AS whole, {parts} AS part FROM {table.sql})"
             row = table.fill(values, f"coalesce(whole, {_from_parts(column.kind, form)} / {_DAY})", source)
     except duckdb.InvalidInputException as error:
@@ -58,6 +73,10 @@ def read_days(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
     first, bound = 0, np.finfo(np.float32).max if column.kind == STEPS or spec.format_1 else _TOO_LATE
     for (some,) in runs(values):
         table.refuse(name, np.abs(some) > bound, f"is too large for a time in {form or column.kind}.", first)
+        if form is None and column.kind in AS_NUMBERS:
+            table.refuse(name, (some > 0) & (some < 365), _in_another_unit(column), first)
+        if form and "%y" in form and NAMED_AS_BIRTH.search(name):
+            some[some >= _UNBORN] -= _CENTURY
         first += len(some)
     return values
 
@@ -137,6 +156,13 @@ def _from_parts(kind: str, form: str | None) -> str:
     )
 
 
+def _in_another_unit(column: ColumnSpec) -> str:
+    return (
+        f"falls in 1970 if it is in {column.kind}, as this column's times have been. Write them alike, give --missing "
+        f"for it, or say how they are written, as in --date-format {column.name}=seconds or {column.name}=%Y%m%d."
+    )
+
+
 def _why_unread(cell: str, name: str, form: str | None) -> str:
     zone = re.search(r":\d\d\S*\s+(?:[AP]M\s+)?(?![AP]M$)([A-Za-z/_]+)$", cell)
     if zone and zone[1].upper() not in _ZONES:
@@ -146,6 +172,6 @@ def _why_unread(cell: str, name: str, form: str | None) -> str:
         )
     if form:
         return f"does not fit --date-format {form}."
-    if re.match(r"\d\d?[-/. ]?(\d\d?|[A-Za-z]{3})[-/. ]\d\d(?!\d)", cell):
+    if re.match(r"\d\d?[-/. ]?(\d\d?|[A-Za-z]{3})[-/. ]\d\d(?!\d)", cell) and not re.search(r"^\S*\d{4}", cell):
         return f"has no four-digit year to tell its order. Give it with --date-format, such as '{name}=%m/%d/%y'."
     return f"is no date like the others. Mend it, give --missing for it, or --date-format such as '{name}=%d/%m/%Y'."
