@@ -153,6 +153,6 @@ def _are_days(month: np.ndarray, day: np.ndarray) -> np.ndarray:
 
 def _spell_days(numbers: np.ndarray) -> bool:
     """As 240131, 310124 and 01312024 do."""
-    rest = np.where(np.isin(numbers % 10**4, range(1900, 2101)), numbers // 10**4, numbers // 100)
+    rest = np.where(numbers >= 10**6, numbers // 10**4, numbers // 100)
     orders = (numbers // 100 % 100, numbers % 100), divmod(rest, 100), divmod(rest, 100)[::-1]
     return numbers.min() > 10**4 and numbers.max() < 10**8 and any(_are_days(*each).all() for each in orders)
