@@ -65,6 +65,8 @@ class Cell:
     def check(self, form: str, theirs: Tensor, ours: Tensor) -> None:
         # Peers may sum bfloat16 in bfloat16.
         tolerance = 1e-3 if self.x.dtype == torch.float32 else 0.1
-        gap, size = (float(torch.linalg.vector_norm(v, dtype=torch.float32)) for v in (theirs - ours, ours))
-        if not gap <= tolerance * size:
-            raise GadkitError(f"In {self.case.name}, {form} and {OURS} disagree by {gap:.3g} on a norm of {size:.3g}.")
+        error, size = (float(torch.linalg.vector_norm(v, dtype=torch.float32)) for v in (theirs - ours, ours))
+        if not error <= tolerance * size:
+            raise GadkitError(
+                f"In {self.case.name}, {form} and {OURS} disagree by {error:.3g} on a norm of {size:.3g}."
+            )

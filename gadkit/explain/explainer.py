@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gadkit.explain.causes import Cause, Explanation, FeatureCause, NeighbourCause, RelationCause
 from gadkit.explain.search import single_effects
-from gadkit.explain.subgraph import Removal, Subgraph
+from gadkit.explain.subgraph import EditableSubgraph, Removal
 from gadkit.explain.values import as_number, feature_name, readable, typical_values
 from gadkit.graph import Graph
 from gadkit.torch_state import default_modes
@@ -82,7 +82,7 @@ class Explainer:
 
     def _explain(self, row: int, node: Tensor) -> Explanation:
         score = self.model.score(self._given, rows=node)[0] if self.scores is None else self.scores[row].double()
-        subgraph = Subgraph(self.graph, row, self.model.hops, self.links)
+        subgraph = EditableSubgraph(self.graph, row, self.model.hops, self.links)
         # Copies would share the context of a model that reads the whole graph.
         trials = _Trials(self, subgraph, together=not (math.isinf(self.model.hops) and subgraph.complete))
         candidates = self._candidates(subgraph, row)
@@ -116,7 +116,7 @@ class Explainer:
     def _score_of(self, level: Tensor) -> float:
         return float(level.sigmoid() if self.in_log_odds else level)
 
-    def _candidates(self, subgraph: Subgraph, row: int) -> dict[str, Tensor]:
+    def _candidates(self, subgraph: EditableSubgraph, row: int) -> dict[str, Tensor]:
         """Ordered so that causes which probably act alike are tested together, and do not cancel."""
         x, graph = subgraph.rows.x[subgraph.centre], self.graph
         features = _differing(x, self.typical)
@@ -130,7 +130,7 @@ class Explainer:
             "neighbour": neighbours[labels.argsort(stable=True)],
         }
 
-    def _cause(self, subgraph: Subgraph, row: int, kind: str, member: int) -> _Unmeasured:
+    def _cause(self, subgraph: EditableSubgraph, row: int, kind: str, member: int) -> _Unmeasured:
         graph, names = self.graph, list(self.graph.relations)
         if kind == "feature":
             own = subgraph.rows.x[subgraph.centre]
@@ -148,7 +148,7 @@ class Explainer:
         return partial(NeighbourCause, str(graph.ids_of(other[None])[0]), row=int(other), relations=via, label=label)
 
     @torch.no_grad()
-    def _derived(self, subgraph: Subgraph, noise: Tensor) -> list[tuple[_Unmeasured, float]]:
+    def _derived(self, subgraph: EditableSubgraph, noise: Tensor) -> list[tuple[_Unmeasured, float]]:
         """The effects of columns that the model computes. Each is made typical, and the others stay as they are."""
         model: Any = self.model
         if not hasattr(model, "derived_columns"):
@@ -178,7 +178,7 @@ class Explainer:
 class _Trials:
     """Scores variants of one subgraph, as disjoint copies in one graph if the model treats copies alike."""
 
-    def __init__(self, explainer: Explainer, subgraph: Subgraph, together: bool) -> None:
+    def __init__(self, explainer: Explainer, subgraph: EditableSubgraph, together: bool) -> None:
         self.explainer, self.subgraph = explainer, subgraph
         room = min(_VALUES_AT_ONCE // subgraph.size, _NODE_RELATIONS_AT_ONCE // subgraph.removable.numel())
         self.at_once = max(1, room) if together else 1

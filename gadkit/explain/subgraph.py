@@ -63,7 +63,7 @@ class _SizedCliques(Cliques):
         return self if device == self.device else _SizedCliques(self.keys.to(device), self.unseen.to(device))
 
 
-class Subgraph:
+class EditableSubgraph:
     """A node's surroundings as a graph. Weights make up for the links left out, so nodes keep their degrees."""
 
     def __init__(self, graph: Graph, node: int, hops: float, links: int) -> None:

@@ -98,8 +98,8 @@ class Scale(Encoder):
         """`x` is this `share` of the rows. The others are zero, as most of `x` then is."""
         self.median[columns] = x.nanmedian(0).values.nan_to_num(0).float()
         # Among the values that differ from the median, so that a mostly constant column has a spread too.
-        gaps = (x - self.median[columns]).abs()
-        self.spread[columns] = gaps.masked_fill_(gaps == 0, torch.nan).nanmedian(0).values.nan_to_num(1).float()
+        apart = (x - self.median[columns]).abs()
+        self.spread[columns] = apart.masked_fill_(apart == 0, torch.nan).nanmedian(0).values.nan_to_num(1).float()
         values = self._compress(x, columns)
         if self.method == "min-max":
             centre, unit = values.amin(0), values.amax(0) - values.amin(0)

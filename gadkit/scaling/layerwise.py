@@ -46,7 +46,7 @@ class Layer:
         return int(max(hops, any(isinstance(part, Filter) or _opens_layer(part) for part in self.parts)))
 
 
-class Run(NamedTuple):
+class NodeRun(NamedTuple):
     """Consecutive nodes of the whole graph, as the targets of a subgraph."""
 
     rows: slice
@@ -62,7 +62,7 @@ class Run(NamedTuple):
 
 
 # Takes the hops, and whether the state starts with the graph's features. The runs cover all nodes.
-Runs = Callable[[int, bool], Iterator[Run]]
+Runs = Callable[[int, bool], Iterator[NodeRun]]
 
 
 def layers_of(parts: Sequence[Part], num_fixed: int, sample: State) -> list[Layer]:
@@ -109,7 +109,7 @@ def layerwise_scores(layers: Sequence[Layer], runs: Runs, num_nodes: int, score:
 def _outputs(
     layer: Layer, stored: dict[str, Any], runs: Runs, num_nodes: int, first: bool
 ) -> Iterator[tuple[slice, State]]:
-    def started() -> Iterator[Run]:
+    def started() -> Iterator[NodeRun]:
         for run in runs(layer.hops, first):
             for number, sampler in enumerate(layer.samplers):
                 sampler.run(run.state)
@@ -142,7 +142,7 @@ class _Terms:
         self.bank = bank
         self.terms: dict[str, list[Tensor]] = defaultdict(lambda: [stored[bank.reads[0]].flatten(1)])
 
-    def store_next(self, runs: Iterator[Run], num_nodes: int) -> None:
+    def store_next(self, runs: Iterator[NodeRun], num_nodes: int) -> None:
         written: dict[str, Tensor] = {}
         for run in runs:
             for name in run.state.relations:
@@ -150,12 +150,12 @@ class _Terms:
         for name, term in written.items():
             self.terms[name].append(term)
 
-    def outputs(self, run: Run) -> Tensor:
+    def outputs(self, run: NodeRun) -> Tensor:
         """(targets, relations, filters, F)"""
         by_relation = [torch.stack([*map(run.own, self.terms[r]), self._next(run, r)], 1) for r in run.state.relations]
         return self.bank.coefficients.to(by_relation[0]) @ torch.stack(by_relation, 1)
 
-    def _next(self, run: Run, name: str) -> Tensor:
+    def _next(self, run: NodeRun, name: str) -> Tensor:
         (*earlier, last), relation = self.terms[name], run.state.relations[name]
         shifted = ops.chebyshev_polynomial(
             relation, run.around(last), [[0, 1]], self.bank.self_loops, run.state.targets

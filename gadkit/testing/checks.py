@@ -87,8 +87,8 @@ def any_subset(make: Maker) -> None:
     model, nodes = make().fit(graph), torch.tensor([250, 3, 41])
     whole, few = (model.score(graph, rows=rows, use_all_labels=True) for rows in (None, nodes))
     on_all = model.score_prepared(model.prepare(graph, use_all_labels=True), nodes)
-    gap = float((whole[nodes] - torch.stack([on_all, few])).abs().max())
-    _require(gap <= 1e-3 * float(whole.std()), f"Scoring three nodes alone changed their scores by up to {gap:.3g}.")
+    error = float((whole[nodes] - torch.stack([on_all, few])).abs().max())
+    _require(error <= 1e-3 * float(whole.std()), f"Scoring three nodes alone changed their scores by {error:.3g}.")
 
 
 def isolated_nodes(make: Maker) -> None:
@@ -241,8 +241,8 @@ def neutral_gaps(make: Maker) -> None:
     usual[-1], x[:, -1] = 1, 1 + (x[:, -1] - usual[-1]).sign()
     names = [f"column {number}" for number in range(len(usual))]
     having = partial(graph.with_features, names=names, categories={names[-1]: ["low", "usual", "high"]})
-    model, gaps = make().fit(having(x)), torch.rand(x.shape, generator=random) < 0.2
-    filled, blank = (model.score(having(x.where(~gaps, value))) for value in (usual, torch.nan))
+    model, missing = make().fit(having(x)), torch.rand(x.shape, generator=random) < 0.2
+    filled, blank = (model.score(having(x.where(~missing, value))) for value in (usual, torch.nan))
     worst = float((filled - blank).abs().max())
     _require(
         worst <= 1e-3 * float(filled.std()),

@@ -5,17 +5,14 @@ import secrets
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
 from gadkit.graph import Graph, SparseRows, Split
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.mapped import digest_of, take
+from gadkit.training.configured import Configured
 from gadkit.training.schema import Schema
-
-if TYPE_CHECKING:
-    from gadkit.training.base import Detector
 
 
 def graph_fingerprint(graph: Graph) -> str:
@@ -32,14 +29,14 @@ def graph_fingerprint(graph: Graph) -> str:
     return digest.hexdigest()
 
 
-def outline(model: "Detector", graph: Graph, split: Split) -> str:
+def outline(model: Configured, graph: Graph, split: Split) -> str:
     """Tells most differences between two runs without a pass over the features or the edges."""
     sample = take(graph.x, torch.arange(0, graph.num_nodes, 1 + graph.num_nodes // 64, device=graph.device))
     digests = [digest_of(tensor) for tensor in (sample, graph.labels, *split.parts.values())]
     return hashlib.sha256(f"{model!r} {graph!r} {Schema.of(graph).relations} {digests}".encode()).hexdigest()
 
 
-def detector_fingerprint(model: "Detector", parts: Iterable[object]) -> str:
+def detector_fingerprint(model: Configured, parts: Iterable[object]) -> str:
     """Covers the source of the packages that the detector is made of, so that editing a plugin reruns it."""
     classes = [base for each in (model, *parts) for base in type(each).__mro__]
     digest = hashlib.sha256(f"{model!r} {model.device} {torch.__version__}".encode())

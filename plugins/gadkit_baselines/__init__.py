@@ -16,7 +16,7 @@ class BaselineSettings(TrainingSettings):
     dropout: Probability = 0.0
 
 
-class MLP(RecipeDetector):
+class MLPBaseline(RecipeDetector):
     """A multilayer perceptron on each node's own features: what can be had without the graph."""
 
     Settings = BaselineSettings
@@ -32,7 +32,7 @@ class MLP(RecipeDetector):
         return Recipe(slots, list(slots))
 
 
-class GCN(RecipeDetector):
+class GCNBaseline(RecipeDetector):
     """A graph convolutional network (Kipf and Welling, 2017) on the merged relations."""
 
     Settings = BaselineSettings
@@ -53,4 +53,4 @@ class GCN(RecipeDetector):
 
 @hookimpl
 def gadkit_detectors() -> dict[str, type]:
-    return {"mlp": MLP, "gcn": GCN}
+    return {"mlp": MLPBaseline, "gcn": GCNBaseline}

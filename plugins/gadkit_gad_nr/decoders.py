@@ -33,7 +33,7 @@ class NormalisedMLP(nn.Sequential):
 
 
 class FeatureDecoder(Encoder):
-    """`feature_error`: the mean squared gap between ψx(h) and the node's projected features."""
+    """`feature_error`: the mean squared difference between ψx(h) and the node's projected features."""
 
     reads = ("h", "projected")
     writes = ("feature_error",)
@@ -51,7 +51,7 @@ class FeatureDecoder(Encoder):
 
 
 class DegreeDecoder(Filter):
-    """`degree_error`: the squared gap between ReLU(ψd(h)) and the neighbourhood's size, or its logarithm."""
+    """`degree_error`: the squared difference between ReLU(ψd(h)) and the neighbourhood's size, or its logarithm."""
 
     writes = ("degree_error",)
     needs_all_nodes = False

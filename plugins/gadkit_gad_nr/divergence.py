@@ -41,22 +41,22 @@ class _CrossTerm(torch.autograd.Function):
     def forward(ctx: Any, mean: Tensor, covariance: Tensor, vectors: Tensor) -> Tensor:
         nodes, draws, count, width = vectors.shape
         scale, centre = (count - 1) ** -0.5, vectors.mean(2, keepdim=True)
-        factor, gap = (vectors - centre).mul_(scale).flatten(0, 1), (centre - mean[:, None, None]).flatten(0, 1)
-        gram, along = factor @ factor.mT, gap @ factor.mT
+        factor, shift = (vectors - centre).mul_(scale).flatten(0, 1), (centre - mean[:, None, None]).flatten(0, 1)
+        gram, along = factor @ factor.mT, shift @ factor.mT
         # G (A - I), the only product with the target's covariance.
-        excess = (factor.reshape(nodes, -1, width) @ covariance).view(factor.shape).addcmul_(along.mT, gap)
+        excess = (factor.reshape(nodes, -1, width) @ covariance).view(factor.shape).addcmul_(along.mT, shift)
         projected = torch.baddbmm(gram, excess, factor.mT)
 
         lower = _cholesky(gram)
         identity = torch.eye(count, dtype=lower.dtype, device=lower.device)
         root = torch.linalg.solve_triangular(lower, identity, upper=False)
         inverse = root.mT @ root
-        traces = gap.square().sum((1, 2)) - (inverse * projected).sum((1, 2))
+        traces = shift.square().sum((1, 2)) - (inverse * projected).sum((1, 2))
         value = (_half_log_determinant(lower) + traces / 2).view(nodes, draws)
 
         if ctx.needs_input_grad[2]:
-            to_gap = torch.baddbmm(gap, along @ inverse, factor, alpha=-1)
-            gradient = torch.baddbmm(to_gap / count, inverse @ projected @ inverse, factor, alpha=scale)
+            to_shift = torch.baddbmm(shift, along @ inverse, factor, alpha=-1)
+            gradient = torch.baddbmm(to_shift / count, inverse @ projected @ inverse, factor, alpha=scale)
             ctx.save_for_backward(gradient.baddbmm_(inverse, excess, alpha=-scale).view(vectors.shape))
         return value + covariance.diagonal(dim1=1, dim2=2).sum(1, keepdim=True) / 2
 

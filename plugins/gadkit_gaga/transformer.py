@@ -39,7 +39,7 @@ class Transformer(Encoder):
         if width % self.heads:
             raise InputError(f"The Transformer's width, {width}, must be a multiple of its {self.heads} heads.")
         self.stack = nn.ModuleList(
-            Layer(width, self.heads, self.feed_forward, self.dropout) for _ in range(self.layers)
+            TransformerLayer(width, self.heads, self.feed_forward, self.dropout) for _ in range(self.layers)
         )
 
     def forward(self, h: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class Transformer(Encoder):
         return tokens.transpose(0, 1)
 
 
-class Layer(nn.Module):
+class TransformerLayer(nn.Module):
     """`torch.nn.TransformerEncoderLayer` on (tokens, N, width), for the tokens in `asking` only."""
 
     def __init__(self, width: int, heads: int, feed_forward: int, probability: float) -> None:

@@ -3,7 +3,7 @@ Detection. IEEE TKDE 2022.
 """
 
 from gadkit import hookimpl
-from gadkit_gccad.context import AttendedContext, MeanContext, Projection
+from gadkit_gccad.context import AttendedContext, ContextProjection, MeanContext
 from gadkit_gccad.detector import GCCAD
 from gadkit_gccad.filters import EdgeGate, GatedSum
 from gadkit_gccad.losses import ContextContrast, Link
@@ -13,19 +13,23 @@ __all__ = [
     "GCCAD",
     "AttendedContext",
     "ContextContrast",
+    "ContextProjection",
     "EdgeGate",
     "GatedSum",
     "Link",
     "MeanContext",
     "NodeUpdate",
-    "Projection",
     "Transplant",
 ]
 
 
 @hookimpl
 def gadkit_encoders() -> dict[str, type]:
-    context = {"mean-context": MeanContext, "attended-context": AttendedContext, "context-projection": Projection}
+    context = {
+        "mean-context": MeanContext,
+        "attended-context": AttendedContext,
+        "context-projection": ContextProjection,
+    }
     return {**context, "node-update": NodeUpdate, "transplant": Transplant}
 
 

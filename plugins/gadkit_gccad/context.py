@@ -38,7 +38,7 @@ class AttendedContext(MeanContext):
         state[CONTEXT] = closeness.softmax(0) @ h
 
 
-class Projection(Encoder):
+class ContextProjection(Encoder):
     """One two-layer perceptron, which keeps the width, for both the nodes and the context."""
 
     reads = writes = ("h", CONTEXT)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gadkit.analysis.spectral.laplacians import Laplacian, laplacians_of
-from gadkit.analysis.spectral.signals import Signals
+from gadkit.analysis.spectral.signals import GraphSignals
 from gadkit.errors import InputError
 from gadkit.graph import Graph
 from gadkit.progress import progress_bar
@@ -94,7 +94,7 @@ def drop_experiment(
         )
     if draws < 1:
         raise InputError(f"draws must be at least 1, got {draws}.")
-    operators, signals = laplacians_of(graph, laplacian, relations), Signals.of(graph, features)
+    operators, signals = laplacians_of(graph, laplacian, relations), GraphSignals.of(graph, features)
     results = {}
     with progress_bar("Drop experiment", len(operators) * (draws + 2), progress) as advance:
 

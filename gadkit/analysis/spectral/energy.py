@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gadkit.analysis.spectral.laplacians import Laplacian, laplacians_of
 from gadkit.analysis.spectral.measures import Eigenvalues, Moments
-from gadkit.analysis.spectral.signals import Signals
+from gadkit.analysis.spectral.signals import GraphSignals
 from gadkit.errors import InputError, unknown_name
 from gadkit.graph import Graph
 from gadkit.hooks.settings import checked
@@ -111,7 +111,7 @@ def spectrum(
     has_single_edges = not all(operator.relation.shared_key for operator in operators.values())
     if method == "exact" and has_single_edges and graph.num_nodes > EXACT_AT_MOST:
         raise InputError(f"The exact method takes up to {EXACT_AT_MOST:,} nodes, got {graph.num_nodes:,}; use auto.")
-    signals = Signals.of(graph, features)
+    signals = GraphSignals.of(graph, features)
     positions = np.linspace(-0.5 / (bins - 1), 1 + 0.5 / (bins - 1), bins + 1).clip(0, 1)
     results = {}
     with progress_bar("Spectrum", len(operators) * len(signals.members), progress) as advance:

@@ -1,4 +1,4 @@
-"""A graph's features as signals whose energy means something: no gaps, no category codes, no zero columns."""
+"""A graph's features as signals whose energy means something: no missing values, no category codes, no zero columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,13 +26,13 @@ class Signal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Signals:
+class GraphSignals:
     x: Tensor
     members: tuple[Signal, ...]
     skipped: tuple[str, ...]
 
     @classmethod
-    def of(cls, graph: Graph, features: Sequence[str | int] | None = None) -> "Signals":
+    def of(cls, graph: Graph, features: Sequence[str | int] | None = None) -> "GraphSignals":
         names = graph.feature_names or tuple(f"x{column}" for column in range(graph.num_features))
         column_of = {name: column for column, name in enumerate(names)}
         nonzero = torch.stack([(rows.abs() > 0).any(0) for rows in blocks(graph.x)]).any(0).tolist()
@@ -54,7 +54,7 @@ class Signals:
         return tuple(signal.name for signal in self.members)
 
     def chunks(self, nodes: Tensor | None = None) -> Iterator[Tensor]:
-        """(nodes, a few signals) at a time. Gaps take the column's mean, and its largest magnitude is 1."""
+        """(nodes, a few signals) at a time. Missing values take the column's mean, and its largest magnitude is 1."""
         width = min(max(_CHUNK_VALUES // len(self.x), _CHUNK_WIDTHS[0]), _CHUNK_WIDTHS[1])
         for start in range(0, len(self.members), width):
             _, columns, codes = zip(*self.members[start : start + width], strict=True)

@@ -30,8 +30,8 @@ def _covariance(relation: Relation, x: Tensor) -> Forms:
         out = v.new_empty(len(nodes), width, width)
         for batch, members, present in padded:
             values = v[members] * present
-            gaps = (values - values.sum(1, keepdim=True) / sizes[batch, None, None]) * present
-            out[batch] = gaps.mT @ gaps
+            centred = (values - values.sum(1, keepdim=True) / sizes[batch, None, None]) * present
+            out[batch] = centred.mT @ centred
         return out.div_(divisor)
 
     distinct, columns = rows.columns[: rows.offsets[len(nodes)]].unique(return_inverse=True)

@@ -19,7 +19,7 @@ def neighbour_covariance(relation: Relation, x: Tensor, nodes: Tensor) -> tuple[
 
     total = collect(rows, weights, len(distinct))
     mean = collect(rows, weights * values, len(distinct)) / total
-    gaps = values - mean[rows]
-    products = collect(rows, weights * (gaps[:, :, None] * gaps[:, None]).flatten(1), len(distinct))
+    centred = values - mean[rows]
+    products = collect(rows, weights * (centred[:, :, None] * centred[:, None]).flatten(1), len(distinct))
     covariance = (products / (total - 1).clamp(min=1)).unflatten(1, (x.shape[1], x.shape[1]))
     return mean[places], covariance[places]

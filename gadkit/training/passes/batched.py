@@ -14,7 +14,7 @@ from gadkit.graph.transfer import upload
 from gadkit.hooks import BatchSampler, Loss, Part, Sampler, State
 from gadkit.parts.scaling import sample_rows
 from gadkit.scaling import ReceptiveField
-from gadkit.scaling.layerwise import Layer, Run, layers_of, layerwise_scores
+from gadkit.scaling.layerwise import Layer, NodeRun, layers_of, layerwise_scores
 from gadkit.training.network import SCORING_BATCH, Network
 from gadkit.training.passes.subgraphs import SubgraphSteps
 
@@ -108,7 +108,7 @@ class Batched(SubgraphSteps):
         layers = layers_of(network.eval().parts, network.num_fixed, self._unprepared(near.graph.to(self.device)))
         return layers if max(layer.hops for layer in layers) < hops else []
 
-    def _runs(self, hops: int, with_features: bool) -> Iterator[Run]:
+    def _runs(self, hops: int, with_features: bool) -> Iterator[NodeRun]:
         graph, everyone = self.graph, torch.arange(self.graph.num_nodes)
         labels = graph.labels if self.network.reads_labels else torch.full_like(everyone, -1)
         for field in scoring_fields(self.network, graph, everyone, self.seed, hops=hops, most_targets=SCORING_BATCH):
@@ -116,7 +116,7 @@ class Batched(SubgraphSteps):
             nodes = take(labels, field.nodes), field.targets, field.targets
             state = State(values, field.relations, field.relations, *nodes, self.schema.category_counts, self.seed)
             first = int(field.nodes[field.targets[0]])
-            yield Run(slice(first, first + len(field.targets)), field.nodes, upload(state, self.device))
+            yield NodeRun(slice(first, first + len(field.targets)), field.nodes, upload(state, self.device))
 
     def _in_fields(self, nodes: Tensor) -> Tensor:
         scores = []
