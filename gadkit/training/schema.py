@@ -48,9 +48,8 @@ class Schema:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
         """From what `dataclasses.asdict` gave, in any format of model file."""
-        return cls(
-            **{key: value for key, value in stored.items() if key != "origin"} | {"spec": TableSpec.stored_in(stored)}
-        )
+        plain = {key: value for key, value in stored.items() if key not in ("origin", "spec")}
+        return cls(**plain, spec=TableSpec.stored_in(stored))
 
     def ranked(self, graph: Graph) -> Tensor:
         """(N,) bool on the CPU: the nodes that may be flagged or listed. The others are context, and only scored."""
