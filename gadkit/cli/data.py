@@ -55,6 +55,7 @@ class Data:
     weight: Annotated[str | None, _option("COL", "The edges' weights.")] = None
     time: Annotated[list[str] | None, _option("COL", "Fit on the past and test on the future; may repeat.")] = None
     separator: Annotated[str | None, _option("S", "Between the cells of text files, such as ; or tab.")] = None
+    quoting: Annotated[str | None, _option("HOW", 'backslash for \\" in cells, or none if quotes are text.')] = None
     missing: Annotated[list[str] | None, _option("[COL=]VALUE", "A value that stands for none; may repeat.")] = None
     date_format: Annotated[
         list[str] | None, _option("COL=FORMAT", "Such as %d/%m/%y, excel, seconds or number; may repeat.")

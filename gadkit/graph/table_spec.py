@@ -28,6 +28,7 @@ class Options:
     # Columns with the type of their ids.
     types: tuple[tuple[str, str], ...] = ()
     separator: str | None = None
+    quoting: str | None = None
     missing: tuple[str, ...] = ()
     # Columns with their formats.
     date_format: tuple[tuple[str, str], ...] = ()
@@ -43,6 +44,8 @@ class ColumnSpec:
     kind: str
     # Of amounts, such as "$" or "%".
     unit: str = ""
+    # Whether training had numbers like 1,200.50, which settle what a later 1,200 means.
+    grouped: bool = False
     # The values of a key that stand for none.
     missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()

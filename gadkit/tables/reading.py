@@ -20,9 +20,10 @@ from gadkit.io.tables import Records, Sources, Summary, TableWarning
 from gadkit.io.tables.clock import read_times
 from gadkit.io.tables.database import Database, database
 from gadkit.io.tables.edge_names import named_sources
-from gadkit.io.tables.edges import require_one_kind
+from gadkit.io.tables.ends import require_known_kinds
 from gadkit.io.tables.labels import require_training_labels
 from gadkit.io.tables.summary import listed, printable
+from gadkit.io.tables.text import QUOTINGS
 from gadkit.io.tables.times import AS_NUMBERS
 from gadkit.progress import progress_bar
 from gadkit.tables.assembly import assemble
@@ -85,6 +86,7 @@ def read_tables(
     time: Names = None,
     types: Mapping[str, str] | Names = None,
     separator: str | None = None,
+    quoting: str | None = None,
     missing: Any = None,
     date_format: Mapping[str, str] | Names = None,
     decimal_comma: bool | None = None,
@@ -111,6 +113,7 @@ def read_tables(
         time: the columns that tell when a row arose. `Tables.fit` then trains on the past and tests on the future.
         types: columns mapped to the type of their ids. Each type has ids of its own, written like "user:7".
         separator, decimal_comma, encoding: how text files write cells, numbers and characters.
+        quoting: "backslash" if text files write a quote in a cell as \\", or "none" if quotes are ordinary text.
         missing: further values that stand for none, each as VALUE or COL=VALUE.
         date_format: columns mapped to how their dates are written, such as "%d/%m/%y", "excel" or "seconds".
         as_of: the day from which ages count. By default it is the end of the dated edges.
@@ -121,7 +124,10 @@ def read_tables(
     """
     texts = {"id": id, "label": label, "positive": positive, "negative": negative, "source": source, "target": target}
     texts |= {"relation": relation, "weight": weight, "encoding": encoding, "separator": _separator(separator)}
-    texts |= {"as_of": as_of.isoformat().removesuffix("T00:00:00") if isinstance(as_of, date) else as_of}
+    texts |= {
+        "quoting": _quoting(quoting),
+        "as_of": as_of.isoformat().removesuffix("T00:00:00") if isinstance(as_of, date) else as_of,
+    }
     lists = {"link_by": link_by, "ignore": ignore, "category": category, "time": time, "missing": missing}
     flags = {"unlabelled_as_normal": unlabelled_as_normal, "directed": directed}
     given: dict[str, Any] = {name: str(value) for name, value in texts.items() if value is not None}
@@ -158,6 +164,7 @@ def read_tables(
 
 def _later_tables(sources: Sources, spec: TableSpec, trained: TableSpec, advance: Callable[[str], None]) -> Tables:
     links, summary = parsing.read_links(sources, spec), sources.db.summary
+    require_known_kinds(sources, spec, links, is_later=True)
     advance("encoding columns")
     records = parsing.read_columns(sources, spec, links)
     advance("building the graph")
@@ -169,8 +176,7 @@ def _later_tables(sources: Sources, spec: TableSpec, trained: TableSpec, advance
 def _training_tables(sources: Sources, spec: TableSpec, advance: Callable[[str], None]) -> Tables:
     links, summary, options, timeline = parsing.read_links(sources, spec), sources.db.summary, spec.options, None
     require_training_labels(sources, options, links.ids, links.labels)
-    for own in spec.edges:
-        require_one_kind(sources.edges[own.name], own, options, links.edges[own.name], links.ids)
+    require_known_kinds(sources, spec, links)
     spec = with_labelled_types(spec, links)
     if options.time:
         when = read_times(sources, spec, links)
@@ -236,6 +242,12 @@ def _separator(given: str | None) -> str | None:
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"--separator takes one character, `tab` or `space`; got {given!r}.")
     return separator
+
+
+def _quoting(given: str | None) -> str | None:
+    if given not in QUOTINGS:
+        raise InputError(f"--quoting takes `backslash` or `none`; got {given!r}.")
+    return given
 
 
 def _pairs(given: Any, option: str, form: str) -> tuple[tuple[str, str], ...]:

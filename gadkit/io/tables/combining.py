@@ -1,5 +1,6 @@
 """Several tables as one: those with the same columns are appended, and those with the same ids are joined."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from gadkit.errors import InputError
 from gadkit.io.tables.ids import require_distinct
 from gadkit.io.tables.kinds import words_of
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import PART_LINES, Column, Table, folded
+from gadkit.io.tables.table import NUMERIC, PART_LINES, Column, Table, folded
 
 
 def column_set(table: Table) -> frozenset[str]:
@@ -24,11 +25,7 @@ def appended(tables: list[Table]) -> Table:
                 f"{other.title} must have the same columns as {first.title}, but only one of them has "
                 f"{listed(sorted(column_set(other) ^ column_set(first)))}."
             )
-    types = ({table.column(name).type for table in tables} for name in first.names)
-    columns = tuple(
-        Column(name, f"c{at}", kinds.pop() if len(kinds) == 1 else "VARCHAR")
-        for at, (name, kinds) in enumerate(zip(first.names, types, strict=True))
-    )
+    columns = tuple(Column(name, f"c{at}", _common_type(tables, name)) for at, name in enumerate(first.names))
     whole, parts = db.new_name(), list[str]()
     db.rows(f"CREATE TABLE {whole} (line BIGINT, {', '.join(f'{own.sql} {own.type}' for own in columns)})")
     for table in tables:
@@ -38,6 +35,15 @@ def appended(tables: list[Table]) -> Table:
         parts += table.parts or [table.title]
     separator = "," if all(table.separator == "," for table in tables) else ""
     return Table(db, whole, _title(tables), columns, "line", first.has_header, separator, tuple(parts))
+
+
+def _common_type(tables: list[Table], name: str) -> str:
+    """Numbers stay numbers, since the text 1.477 could mean a thousand times more."""
+    types = {table.column(name).type for table in tables}
+    if len(types) == 1:
+        return types.pop()
+    are_numbers = all(re.fullmatch(NUMERIC, each) for each in types)
+    return "DOUBLE" if are_numbers and not any(table.is_long(table.column(name)) for table in tables) else "VARCHAR"
 
 
 def combined(tables: list[Table], id_of: Callable[[Table], str]) -> Table:

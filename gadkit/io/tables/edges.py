@@ -11,7 +11,6 @@ from gadkit.graph.table_spec import NUMBER, ColumnSpec, EdgeSpec, Options, Table
 from gadkit.io.tables.columns import describe, read_values
 from gadkit.io.tables.ids import Ids, mismatch
 from gadkit.io.tables.keys import codes_of
-from gadkit.io.tables.node_types import are_of_one_kind, stated_type
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Table, literals
@@ -73,6 +72,10 @@ def read_edges(tables: dict[str, Table], spec: TableSpec, ids: Ids) -> dict[str,
             tables[name] = _without_gaps(table, ends[name], index.get(name), spec.options)
         ids.extend([column for own in given for column in id_columns(own)])
         index = indices()
+        if not spec.format_1 and (damaged := ids.damaged()):
+            for name, nodes in index.items():
+                for end, own_nodes in zip(ends[name], nodes, strict=True):
+                    tables[name].refuse(end, own_nodes == damaged[0], damaged[1])
     if ids.num_listed and (unlisted := ids.count_unlisted(spec.listed_types)):
         near = ids.near_misses()
         for own in given:
@@ -134,24 +137,7 @@ def _without(table: Table, column: str, rows: np.ndarray, problem: str) -> Table
     return table.without(rows)
 
 
-def require_one_kind(table: Table, own: EdgeSpec, options: Options, edges: EdgeRecords, ids: np.ndarray) -> None:
-    """User 7 and item 7 would become one node."""
-    both = _named_at_ends(edges.index, len(ids)).all(0)
-    if not both.any():
-        return
-    ends, count = (own.source, own.target), f"{both.sum():,} ids"
-    if own.types[0] or are_of_one_kind(table, *ends) or all(stated_type(end, options) for end in ends):
-        table.db.summary.facts.append(f"{count} of {table.title} appear as both {ends[0]} and {ends[1]}.")
-        return
-    raise InputError(
-        f"{table.title}: {count}, such as {ids[both.argmax()]!r}, appear in both {ends[0]!r} and {ends[1]!r}. If these "
-        f"are different kinds of node, give --type {ends[0]}=A --type {ends[1]}=B, with names of your choice for A and "
-        f"B. If they are one kind, give both the same type: --type {ends[0]}=A --type {ends[1]}=A. In Python, this is "
-        "types={COL: TYPE}."
-    )
-
-
-def _named_at_ends(index: np.ndarray, num_nodes: int) -> np.ndarray:
+def named_at_ends(index: np.ndarray, num_nodes: int) -> np.ndarray:
     """(2, N) whether each node is a source, and whether it is a target."""
     named = np.zeros((2, num_nodes), bool)
     for (some,) in runs(index):
@@ -161,7 +147,7 @@ def _named_at_ends(index: np.ndarray, num_nodes: int) -> np.ndarray:
 
 def _require_matched(table: Table, ends: list[str], index: np.ndarray, ids: Ids, near: np.ndarray) -> None:
     """One end may be outsiders, such as merchants, and the nodes may be a few of those in the edges."""
-    named = _named_at_ends(index, len(near))
+    named = named_at_ends(index, len(near))
     totals, failed = named.sum(1), named[:, ids.num_listed :].sum(1)
     for side, missed in enumerate((named & near).sum(1)):
         if missed > min(failed[side] / 2, totals[side] / 10):

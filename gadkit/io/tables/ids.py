@@ -7,7 +7,10 @@ from gadkit.io.tables.database import Database
 from gadkit.io.tables.table import Table, literals
 
 _TOTALS = "total", "totals", "grand total"
+# How a spreadsheet saves a card number: 4.11111e+15.
+ROUNDED = r"\d\.\d{1,5}e\+[1-9]\d"
 _TRIMMINGS = r"^[\s\pZ]+|(\.0+)?[\s\pZ]*$"
+_UNPADDED = "replace(replace(key, chr(9), ''), '\"', '')"
 
 
 class Ids:
@@ -38,6 +41,19 @@ class Ids:
         self.db.rows(
             f"INSERT INTO {self.sql} SELECT DISTINCT key FROM ({named}) ANTI JOIN {self.sql} USING (key) ORDER BY 1"
         )
+
+    def damaged(self) -> tuple[int, str] | None:
+        """An id that only edges name, and that stands for several or is one of two spellings, with its fault."""
+        rounded = f"key LIKE '%+__' AND regexp_matches(lower(key), '(^|:){ROUNDED}$')"
+        padded = f"CASE WHEN contains(key, chr(9)) OR contains(key, '\"') THEN {_UNPADDED} END IN (FROM {self.sql})"
+        for condition, fault in (
+            (rounded, "was rounded, as spreadsheets do, so different ids would merge. Export the column as text."),
+            (padded, "differs from another id only by tabs or quotes. Write the ids alike."),
+        ):
+            query = f"SELECT min(rowid) FROM {self.sql} WHERE rowid >= {self.num_listed} AND {condition}"
+            if (node := self.db.rows(query)[0][0]) is not None:
+                return node, fault
+        return None
 
     def near_misses(self) -> np.ndarray:
         """Marks the ids that only edges name, and that differ from a listed one only by case, white space or .0."""

@@ -12,7 +12,7 @@ from gadkit.io.tables.columns import describe
 from gadkit.io.tables.keys import commonest_values, learn_categories, learn_key
 from gadkit.io.tables.kinds import infer_column
 from gadkit.io.tables.labels import label_column, other_labels
-from gadkit.io.tables.node_types import are_of_one_kind, only, stated_type, type_of
+from gadkit.io.tables.node_types import are_of_one_kind, kind_words, only, stated_type, type_of
 from gadkit.io.tables.opening import Sources
 from gadkit.io.tables.roles import find_ends, looks_like_label, named_as_source, others, present
 from gadkit.io.tables.table import Table, folded
@@ -66,7 +66,9 @@ def later_spec(trained: TableSpec, given: dict[str, Any]) -> TableSpec:
     """With the options given for later tables, which may name their ids and spell their labels differently."""
     of_edges = (column for own in trained.edges for column in own.columns)
     features = {folded(column.name): column for column in (*trained.columns, *of_edges)}
-    for name in given.keys() & _FIXED:
+    # That two ends are of one kind is what a model without types takes for granted.
+    is_one_kind = not trained.types and len({kind for _, kind in given.get("types", ())}) == 1
+    for name in (given.keys() & _FIXED) - ({"types"} if is_one_kind else set()):
         stored = getattr(trained.options, name)
         new = _folded_all(given[name]) - _folded_all(stored)
         # A column that is no feature is ignored anyway.
@@ -79,8 +81,9 @@ def later_spec(trained: TableSpec, given: dict[str, Any]) -> TableSpec:
         if (known := features.get(folded(name))) and known.is_time == (form == NUMBER):
             raise InputError(f"Leave out --date-format {name}={form}, or fit again: {name!r} held {describe(known)}.")
     # Most encodings accept any bytes, so a remembered one would garble UTF-8 without an error.
-    changes: dict[str, Any] = dict.fromkeys(("encoding", "separator", "as_of"))
+    changes: dict[str, Any] = dict.fromkeys(("encoding", "separator", "quoting", "as_of"))
     changes |= {name: value for name, value in given.items() if name not in _FIXED}
+    changes["types"] = tuple(dict.fromkeys(trained.options.types + given.get("types", ())))
     changes["missing"] = tuple(dict.fromkeys(trained.options.missing + given.get("missing", ())))
     changes["date_format"] = tuple(dict.fromkeys(given.get("date_format", ()) + trained.options.date_format))
     if changes.get("positive", trained.options.positive) != trained.options.positive:
@@ -139,7 +142,7 @@ def _edge_spec(name: str, sources: Sources, options: Options) -> EdgeSpec:
     if not sources.typed:
         return spec
     alike = are_of_one_kind(table, source, target) and not any(stated_type(end, options) for end in (source, target))
-    default = only(sources.id_columns) if alike else None
+    default = only(sources.id_columns) if alike and not (kind_words(source) or kind_words(target)) else None
     return replace(
         spec, types=tuple(type_of(table, end, options, sources.id_columns, default) for end in (source, target))
     )

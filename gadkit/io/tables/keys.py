@@ -6,6 +6,7 @@ import numpy as np
 
 from gadkit.graph.mapped import runs
 from gadkit.graph.table_spec import TEXT, ColumnSpec
+from gadkit.io.tables.ids import ROUNDED
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.summary import listed
 from gadkit.io.tables.table import Column, Table, literals
@@ -17,11 +18,13 @@ _WHITE_SPACE = " \t\r\n\u2007\u2009\u200b\u202f\u3000\ufeff"
 _NEVER_A_KEY = (
     r"[(\[<]?(undefined|null|none|n/?a|unknown|empty|blank|missing|unspecified|redacted|no data"
     r"|not[ _](set|available|provided|applicable|specified|given|found|known))[)\]>]?|[-_.?*#:/]+|0+([-:.]0+){2,}"
+    rf"|\[object object\]|\[\]|\{{\}}|#(value|ref|name|div/0|num)[!?]|02(:00){{5}}|0\.0\.0\.0/0|{ROUNDED}"
 )
 # These may be real keys, unless they have so many rows, and so many times more than any other key has.
 _MAYBE_NO_KEY = (
     r"-1(\.0+)?|[-+0(). ]+|-?9{2,}|1{6,}|x+|f{8,}|0x0+|0?12345\d*|127\.0\.0\.1|::1|255\.255\.255\.255|localhost|nil|no"
     r"|false|test|default|other|dummy|guest|anonymous|tbd|(no|none|na|no-?e?mail|no-?reply|test|unknown|null|dummy)@.*"
+    r"|[-+9(). ]{7,}|[-x* ]{4,}|n[./][ad]\.?|(no|unknown|missing|default)[-_ ][a-z]+|[a-z]+[-_ ](unknown|missing)"
 )
 _FEWEST_ROWS, _TIMES_COMMONER = 10, 4
 

@@ -7,7 +7,17 @@ import numpy as np
 
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import EMPTY, NUMBER, STEPS, TEXT, ColumnSpec, Options
-from gadkit.io.tables.numbers import CURRENCY_CODES, GAPS, NO, NO_CENTS, YES, is_currency, number_sql, unit_of
+from gadkit.io.tables.numbers import (
+    CURRENCY_CODES,
+    GAPS,
+    NO,
+    NO_CENTS,
+    YES,
+    is_currency,
+    is_plainly_grouped,
+    number_sql,
+    unit_of,
+)
 from gadkit.io.tables.table import Table, literals
 from gadkit.io.tables.times import AS_NUMBERS, COMPACT, DATE, EXCEL, NAMED_AS_BIRTH, format_of, order_of
 
@@ -85,7 +95,8 @@ def infer_column(table: Table, name: str, options: Options, as_time: bool = Fals
     are_codes = (numbers == numbers.round()).all() and not amounts and (len(set(strays)) > _FEW_CODES or repeated_codes)
     if strays and (are_codes or len(numbers) - words + len(amounts) <= len(sample) / 2):
         return ColumnSpec(name, TEXT)
-    return ColumnSpec(name, NUMBER, unit=mode([unit for cell in amounts if (unit := units[cell])] or [""]))
+    usual = mode([unit for cell in amounts if (unit := units[cell])] or [""])
+    return ColumnSpec(name, NUMBER, usual, grouped=any(map(is_plainly_grouped, amounts)))
 
 
 def _sample(table: Table, name: str, options: Options, one_in: int) -> list[tuple[str, float | None]]:

@@ -62,7 +62,8 @@ def read_labels(sources: Sources, spec: TableSpec, ids: Ids) -> tuple[np.ndarray
     else:
         name = _id_column(table, spec.options)
         default = only(spec.labelled_types or spec.listed_types)
-        kind = type_of(table, name, spec.options, sources.id_columns, default) if spec.types else ""
+        known = dict.fromkeys(spec.types, "") | sources.id_columns
+        kind = type_of(table, name, spec.options, known, default) if spec.types else ""
         nodes = _matched(table.typed(name, kind), name, ids, labels)
         y[nodes[nodes >= 0]] = labels[nodes >= 0]
     return y, nodes

@@ -14,12 +14,23 @@ from gadkit.io.tables.table import Column, Table, folded
 
 # What tells apart two ends of one kind, as in user_a and user_b.
 _ENDS = re.compile(r"\d+|[abijuvxy]|left|right|first|second|other|start|end|head|tail|parent|child|id")
+# What only says that a column identifies something.
+_IDENTIFIERS = re.compile(r"uuid|key|no|nr|num|number|code|name|ref|node|column")
+
+
+def kind_words(name: str) -> list[str]:
+    """The words of a column's name that say what its ids stand for: `from_card_no` has only "card"."""
+    return [word for word in _without_end(name) if not _IDENTIFIERS.fullmatch(word)]
+
+
+def _without_end(name: str) -> list[str]:
+    words = re.findall(r"\d+|[^\d ]+", " ".join(words_of(name)))
+    return [word for word in words if not (_ENDS.fullmatch(word) or is_directional(word))]
 
 
 def are_of_one_kind(table: Table, source: str, target: str) -> bool:
     """Whether the names of an edge table's ends show that they share their ids."""
-    words = (re.findall(r"\d+|[^\d ]+", " ".join(words_of(end))) for end in (source, target))
-    left, right = ({word for word in own if not (_ENDS.fullmatch(word) or is_directional(word))} for own in words)
+    left, right = set(_without_end(source)), set(_without_end(target))
     by_roles = is_directional(source) and is_directional(target) and (left <= right or right <= left)
     return left == right or by_roles or not table.has_header
 
@@ -45,13 +56,15 @@ def stated_type(name: str, options: Options) -> str | None:
 
 def type_of(table: Table, name: str, options: Options, known: Mapping[str, str], default: str | None = None) -> str:
     """The type of the ids in a column. `known` maps the types that have a node table to its column of ids."""
-    words, types = [word for word in words_of(name) if word != "id"], {*known, *dict(options.types).values()}
+    words, types = kind_words(name), {*known, *dict(options.types).values()}
     for found in (
         [stated_type(name, options)],
         [kind for kind, column in known.items() if folded(column) == folded(name)],
-        [kind for kind in types if set(words_of(kind)) <= set(words)],
+        [kind for kind in types if words_of(kind) in (words, [word for word in words_of(name) if word != "id"])],
+        # A referring_user is a user, but a user_device is not.
+        [kind for kind in types if words_of(kind) == words[-len(words_of(kind)) :]],
         [default],
-        ["_".join(words)] if table.has_header and not is_directional(name) else [],
+        ["_".join(words)],
     ):
         if len(found) == 1 and found[0]:
             return found[0]

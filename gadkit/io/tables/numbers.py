@@ -74,6 +74,11 @@ def unit_of(cell: str) -> str | None:
     )
 
 
+def is_plainly_grouped(cell: str) -> bool:
+    digits = re.search(r"\d[\d.,]*", cell)
+    return bool(digits and re.fullmatch(_PLAINLY_GROUPED, digits[0]))
+
+
 def read_numbers(table: Table, column: ColumnSpec, spec: TableSpec) -> np.ndarray:
     """(rows,) float64, with NaN for missing values. A percentage is a fraction of 1."""
     name, decimal_comma = column.name, spec.options.decimal_comma
@@ -121,7 +126,7 @@ def _read_amounts(table: Table, column: ColumnSpec, bare: str, decimal_comma: bo
     if decimal_comma:
         size = _with_decimal_comma("digits")
     else:
-        grouped = decimal_comma is False or unit in _WITH_DECIMAL_POINT
+        grouped = decimal_comma is False or column.grouped or unit in _WITH_DECIMAL_POINT
         grouped = grouped or first_row("regexp_full_match(digits, ?)", _PLAINLY_GROUPED) is not None
         forms = literals([_WITH_POINT + f"|{_COMMA_GROUPS}" * grouped])
         size = (

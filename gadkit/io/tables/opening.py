@@ -56,7 +56,7 @@ def open_sources(
 
     def opened(source: Any, role: str) -> Table:
         advance(f"reading the {role}s")
-        hints = Hints(set(map(folded, names)), 2 if role == "edge" else 1, is_node, separators)
+        hints = Hints(set(map(folded, names)), 2 if role == "edge" else 1, is_node, separators, options.quoting)
         return open_table(db, source, role, hints, options, known.options.encoding)
 
     node_table, ids, id_columns = None, "", dict[str, str]()

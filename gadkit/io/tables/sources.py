@@ -26,11 +26,10 @@ from gadkit.io.tables.combining import appended
 from gadkit.io.tables.database import Database
 from gadkit.io.tables.paths import FEATHER, JSON, PARQUET, WORKBOOKS, files_of, is_path, partition_of, without_sheet
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Column, Table, cleaned, folded, literals
+from gadkit.io.tables.table import NUMERIC, Column, Table, cleaned, folded, literals
 from gadkit.io.tables.text import Hints, read_text
 
-_NUMERIC = r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)"
-_NATIVE = re.compile(rf"{_NUMERIC}|DATE|TIMESTAMP[\w ]*")
+_NATIVE = re.compile(rf"{NUMERIC}|DATE|TIMESTAMP[\w ]*")
 
 
 def open_table(
@@ -99,7 +98,7 @@ def _from_file(db: Database, title: str, hints: Hints, options: Options) -> Tabl
         return _from_typed(db, db.view(dataset(path, format="feather")), title)
     if suffix in WORKBOOKS:
         copy = _sheet_as_text(path, sheet, db.new_copy(), bool(options.decimal_comma))
-        return read_text(db, copy, title, replace(hints, separators=(",",)))
+        return read_text(db, copy, title, replace(hints, separators=(",",), quoting=None))
     path = _as_utf8(path, db.new_copy(), options.encoding) if options.encoding else path.absolute()
     return _from_json(db, path, title) if suffix in JSON else read_text(db, path, title, hints)
 
@@ -161,8 +160,17 @@ def _from_json(db: Database, path: Path, title: str) -> Table:
     """Text stays text, since DuckDB would guess the order of a date."""
     scan, name = "read_json(?, records = true, hive_partitioning = false, {})", glob.escape(str(path))
     found = db.rows(f"DESCRIBE FROM {scan.format('sample_size = -1, field_appearance_threshold = 0')}", name)
-    types = (f"{literals([key])}: '{kind if re.fullmatch(_NUMERIC, kind) else 'VARCHAR'}'" for key, kind, *_ in found)
-    return _from_typed(db, scan.format(f"format = 'auto', columns = {{{', '.join(types)}}}"), title, name)
+    if all(re.match(r"STRUCT|MAP|.*\[\]$", kind) for _, kind, *_ in found):
+        raise InputError(f"{title} holds nothing but lists and objects. Write it with one flat object per row.")
+
+    def read(types: dict[str, str]) -> Table:
+        columns = ", ".join(f"{literals([key])}: '{kind}'" for key, kind in types.items())
+        return _from_typed(db, scan.format(f"format = 'auto', columns = {{{columns}}}"), title, name)
+
+    table = read(types := {key: kind if re.fullmatch(NUMERIC, kind) else "VARCHAR" for key, kind, *_ in found})
+    # Ids of twenty digits would be rounded.
+    long = [key for key, own in zip(types, table.columns, strict=True) if own.type == "DOUBLE" and table.is_long(own)]
+    return read(types | dict.fromkeys(long, "VARCHAR")) if long else table
 
 
 def _from_frame(db: Database, frame: Any, title: str) -> Table:

@@ -13,6 +13,7 @@ from gadkit.io.tables.database import Database
 
 # In a table of several files, a row's line is its file's number times this, plus its number in that file.
 PART_LINES = 1 << 40
+NUMERIC = r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)"
 
 
 def folded(name: str) -> str:
@@ -125,6 +126,10 @@ class Table:
 
     def anywhere(self, condition: str, *parameters: Any) -> bool:
         return bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1", *parameters))
+
+    def is_long(self, column: Column) -> bool:
+        """Whether a column has numbers whose last digits a DOUBLE loses."""
+        return self.anywhere(f"abs({column.sql}::DOUBLE) BETWEEN {2**53} AND 1e300")
 
     def positions(self, expression: str, lookup: str, out: np.ndarray | None = None) -> np.ndarray:
         """(rows,) int32: the row of each value in `lookup`, a table with the column `key`; -1 if it is not there."""

@@ -18,9 +18,11 @@ _PREVIEW_LINES, _MOST_TITLE_ROWS, _LONGEST_LINE = 200, 20, 2_000_000
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/ TZ+-]*(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
 # No cell can equal this null string. With the usual one, DuckDB would overlook an empty cell too many.
 _STRICT = (
-    "auto_detect = false, header = false, strict_mode = true, quote = '\"', escape = '\"', comment = '', "
+    "auto_detect = false, header = false, strict_mode = true, comment = '', "
     "nullstr = chr(10), allow_quoted_nulls = false, compression = 'none', hive_partitioning = false"
 )
+# The quote, and what stands before one inside a cell.
+QUOTINGS = {None: ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
 
 Row = list[str]
 
@@ -36,6 +38,7 @@ class Hints:
     is_node: Callable[[str], bool]
     # The separators that it may have. The first wins a tie.
     separators: tuple[str, ...]
+    quoting: str | None
 
 
 def read_text(db: Database, path: Path, title: str, hints: Hints) -> Table:
@@ -55,9 +58,11 @@ def read_text(db: Database, path: Path, title: str, hints: Hints) -> Table:
         width = len(names)
     types = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
     cells = ", ".join(f"{cleaned(f'c{at}')} AS c{at}" for at in range(width))
-    query = f"SELECT {cells} FROM read_csv(?, delim = ?, skip = ?, columns = {{{types}}}, {_STRICT})"
+    query = (
+        f"SELECT {cells} FROM read_csv(?, delim = ?, quote = ?, escape = ?, skip = ?, columns = {{{types}}}, {_STRICT})"
+    )
     try:
-        stored = db.store(query, glob.escape(str(path)), separator, first + has_header)
+        stored = db.store(query, glob.escape(str(path)), separator, *QUOTINGS[hints.quoting], first + has_header)
     except duckdb.InvalidInputException as error:
         if path.suffix == ".tidy":
             raise _explained(error, title, separator, width) from error
@@ -90,7 +95,9 @@ def _separated(lines: list[str], title: str, hints: Hints) -> tuple[str, list[Ro
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
 
     def rows_by(separator: str) -> list[Row]:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+        quoting, escape = csv.QUOTE_NONE if hints.quoting == "none" else csv.QUOTE_MINIMAL, QUOTINGS[hints.quoting][1]
+        text = (line.replace(escape * 2, "").replace(f'{escape}"', "") for line in lines) if escape == "\\" else lines
+        rows = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=separator != " ")
         return [[cell.strip() for cell in row] for row in rows]
 
     def start(rows: list[Row]) -> tuple[int, bool]:
@@ -161,12 +168,14 @@ def _explained(error: Exception, title: str, separator: str, width: int) -> Inpu
     found = re.search(r"on Line: (\d+)\nOriginal Line: \s*(.*)", str(error))
     if found is None:
         return InputError(f"Cannot read {title}: {str(error).splitlines()[0]}")
+    if '\\"' in found[2]:
+        return InputError(f'{title}, row {found[1]}: if a quote in a cell is written as \\", give --quoting backslash.')
     if found[2].count('"') % 2 and "\n" in str(error).partition(found[2])[2].partition("Possible")[0].strip():
         return _open_quote(f"{title}, row {found[1]}", found[2].rpartition('"')[2].partition(separator)[0])
     return InputError(
         f"{title}, row {found[1]}: expected {width} cells separated by {separator!r}, got {found[2][:80]!r}. Look for "
         "a missing cell, a stray quote, or a separator inside a value, which needs quotes around it. If the separator "
-        "is another, give --separator."
+        "is another, give --separator." + " If quotes are ordinary text, give --quoting none." * ('"' in found[2])
     )
 
 
@@ -185,5 +194,5 @@ def _refuse_swallowed_rows(table: Table) -> None:
 def _open_quote(where: str, cell: str) -> InputError:
     return InputError(
         f"{where}: the quote before {cell[:40]!r} is not closed in its row, and swallows what follows. Close it or "
-        "delete it."
+        "delete it. If quotes are ordinary text, give --quoting none."
     )

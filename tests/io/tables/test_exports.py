@@ -119,3 +119,52 @@ def test_alike_files_in_folders_of_other_names_are_asked_about(write):
 def test_a_title_that_names_a_period_is_no_header(write):
     edges = write("e.csv", f"Report,Payments|From,2024-01-01|{EDGES}")
     assert read_tables(edges=edges).graph.ids.tolist() == ["a", "b", "c"]
+
+
+def test_a_later_amount_alone_is_read_as_in_training():
+    assert read(["1,300"], like=trained_on(read(["1,200.50", "7"] * 5))).x.item() == 1300
+
+
+@pytest.mark.parametrize(
+    "placeholder", ["999-99-9999", "02:00:00:00:00:00", "UNKNOWN_DEVICE", "n.a.", "#VALUE!", "4.11111E+15"]
+)
+def test_further_placeholders_link_nobody(placeholder):
+    assert read([placeholder] * 20 + ["d1", "d1"], link_by="x").x[:, 0].tolist() == [0] * 20 + [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("src,dst|a,m1|4.11111E+15,m2", "'src', row 3.*rounded"),
+        ("src,dst|a,\tb|b,\tc", "'dst', row 2.*tabs or quotes"),
+        ('src,dst|"a",  "b"|"b",  "c"', "'dst', row 2.*tabs or quotes"),
+    ],
+)
+def test_damaged_ids_are_refused(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_tables(edges=write("e.csv", text))
+
+
+def test_json_keeps_long_ids_and_needs_rows(write):
+    ids = [str(10**20 + step) for step in range(2)]
+    assert read_tables(edges=write("e.jsonl", '{{"src":{},"dst":{}}}'.format(*ids))).graph.ids.tolist() == ids
+    for text in ('{"src":["a","b"],"dst":["b","c"]}', '{"src":{"0":"a"},"dst":{"0":"b"}}'):
+        with pytest.raises(InputError, match="one flat object per row"):
+            read_tables(edges=write("e.json", text))
+
+
+def test_parts_whose_numbers_differ_in_type():
+    pd.DataFrame({"id": [2**60 + 1], "x": [287]}).to_parquet("n1.parquet")
+    pd.DataFrame({"id": [7.0], "x": [1.477]}).to_parquet("n2.parquet")
+    graph = read_tables("n*.parquet", decimal_comma=True).graph
+    assert (graph.ids.tolist(), graph.x[:, 0].tolist()) == ([str(2**60 + 1), "7"], pytest.approx([287, 1.477]))
+
+
+@pytest.mark.parametrize(
+    ("text", "quoting", "cell"),
+    [('id,x|a,"\\"Hi\\", Al"|b,c', "backslash", '"Hi", Al'), ('id\tx|a\t"Hi" Al|b\tc', "none", '"Hi" Al')],
+)
+def test_other_ways_to_quote_are_asked_about(write, text, quoting, cell):
+    with pytest.raises(InputError, match=f"row 2.*--quoting {quoting}"):
+        read_tables(write("n.csv", text))
+    assert read_tables("n.csv", quoting=quoting).graph.categories == {"x": (cell, "c")}

@@ -110,3 +110,34 @@ def test_the_tables_of_two_kinds_are_not_joined(write):
 
 def test_an_ignored_column_is_not_the_id(write):
     assert read_tables(write("n.csv", "id,account,x|1,a,5"), ignore="id").graph.ids.tolist() == ["a"]
+
+
+def test_the_ends_of_two_tables_are_compared_too(write):
+    edges = [write("logins.csv", "user_id,device|1,70|2,71"), write("buys.csv", "user_id,sku|1,71|2,72")]
+    with pytest.raises(InputError, match=r"buys\.csv and logins\.csv: 1 ids, such as '71'.*'sku' and 'device'"):
+        read_tables("users.csv", edges)
+    assert read_tables("users.csv", [edges[0], write("buys.csv", "buyer,sku|1,80|2,81")]).graph.num_nodes == 7
+
+
+def test_ends_that_first_overlap_in_later_tables_are_asked_about(write):
+    model = gadkit.detector("mlp", epochs=1).fit(
+        read_tables("users.csv", write("e.csv", "user_id,item_id|1,70|2,71"), label="fraud").graph
+    )
+    with pytest.raises(InputError, match="fit again with --type user_id=A --type item_id=B"):
+        read_tables("users.csv", "orders.csv", like=model)
+    one_kind = read_tables("users.csv", "orders.csv", like=model, types=["user_id=A", "item_id=A"])
+    assert one_kind.graph.ids.tolist() == ["1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize("end", ["friend_id", "user_device"])
+def test_a_name_alone_neither_splits_nor_merges_common_ids(write, end):
+    edges, types = ["orders.csv", write("e.csv", f"user_id,{end}|1,2")], {"user_id": "user", "item_id": "item"}
+    with pytest.raises(InputError, match=f"--type user_id=user --type {end}=user\\."):
+        read_tables("users.csv", edges, types=types)
+    assert read_tables("users.csv", edges, types=types | {end: "user"}).graph.type_names == ("item", "user")
+
+
+def test_labels_go_to_the_type_that_their_column_names(write):
+    labels = write("l.csv", "item_id,label|1,1|2,0")
+    graph = read_tables("users.csv", "orders.csv", labels=labels, types={"user_id": "user"}).graph
+    assert graph.ids[graph.y.numpy() >= 0].tolist() == ["item:1", "item:2"]
