@@ -13,7 +13,7 @@ from gadkit.training import Schema
 from gadkit.training.loop import optimiser_for, train_epoch
 from gadkit.training.passes import Whole
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 CPU_SHARES = {"amazon": 1, "yelp": 1, "dgraph": 0.1, "tsocial": 0.05}
 FEATURES, HIDDEN, ROUNDS = 25, 64, 4
 
@@ -67,7 +67,7 @@ def torch_epoch(graph, initial, step, as_authors):
 
 
 ratios = {"authors": [], "best torch": []}
-for name, share in (CPU_SHARES if DEVICE == "cpu" else dict.fromkeys(SHAPES, 1)).items():
+for name, share in (CPU_SHARES if DEVICE.type == "cpu" else dict.fromkeys(SHAPES, 1)).items():
     relation = synthetic_edges(name, share).relation()
     known, anomalous = (torch.rand(relation.num_nodes) < rate for rate in (0.4, 0.1))
     x, y = torch.randn(relation.num_nodes, FEATURES), torch.where(known, anomalous.long(), -1)

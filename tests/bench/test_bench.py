@@ -1,6 +1,7 @@
 """The benchmarks' machinery. No test here depends on how long anything takes."""
 
 import json
+import runpy
 import signal
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from typer.testing import CliRunner
 
 from gadkit import GadkitError
-from gadkit.bench import CASES, Case, Cell, Results, peers, run
+from gadkit.bench import CASES, Case, Cell, Results, grid, peers, run
 from gadkit.bench.grid import EdgeList, synthetic_edges
 from gadkit.bench.results import Timing
 from gadkit.cli import app
@@ -25,6 +26,12 @@ def test_every_peer_agrees(device, name, edges):
     for backward in {False, cell.case.differentiable}:
         for form in cell.forms:
             cell.check(form, cell.call(form, backward), cell.call("gadkit", backward))
+
+
+def test_the_epoch_benchmark_runs_and_its_forms_agree(monkeypatch, pytestconfig, capsys):
+    monkeypatch.setattr(grid, "synthetic_edges", lambda name, share: synthetic_edges("dgraph", 1e-4))
+    runpy.run_path(str(pytestconfig.rootpath / "benchmarks" / "bwgnn_epoch.py"))
+    assert "against authors: geometric mean" in capsys.readouterr().out
 
 
 def test_a_peer_that_disagrees_stops_the_run():
