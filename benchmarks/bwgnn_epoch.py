@@ -11,7 +11,7 @@ from gadkit.bench.cases.polynomials import BETA_BANK, torch_steps
 from gadkit.bench.grid import SHAPES, synthetic_edges
 from gadkit.training import Schema
 from gadkit.training.loop import optimiser_for, train_epoch
-from gadkit.training.passes import Whole
+from gadkit.training.strategies import Whole
 
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 CPU_SHARES = {"amazon": 1, "yelp": 1, "dgraph": 0.1, "tsocial": 0.05}
@@ -22,10 +22,10 @@ def our_epoch(graph):
     model, schema = gadkit.detector("bwgnn", preset="paper", self_loops=False), Schema.of(graph)
     network = model.unbuilt_network(schema)
     network.build(schema, 0)
-    passes = Whole(network.to(DEVICE), graph, schema, 0, DEVICE, training=True)
+    strategy = Whole(network.to(DEVICE), graph, schema, 0, DEVICE, training=True)
     optimiser = optimiser_for(network, model.settings)
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-    return layers, lambda: float(train_epoch(passes, optimiser, 0))
+    return layers, lambda: float(train_epoch(strategy, optimiser, 0))
 
 
 def torch_epoch(graph, initial, step, as_authors):

@@ -11,7 +11,7 @@ import gadkit
 from gadkit.cli.options import parse_settings
 from gadkit.training import Schema
 from gadkit.training.loop import optimiser_for, train_epoch
-from gadkit.training.passes import Whole
+from gadkit.training.strategies import Whole
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("detector")
@@ -35,7 +35,7 @@ known = torch.full_like(graph.y, -1).index_copy(0, train, graph.y[train])
 graph = schema.align(graph).with_labels(known if model.supervised else None)
 network = model.unbuilt_network(schema)
 network.build(schema, 0)
-once, passes = seconds(Whole, network, graph, schema, 0, model.device, True)
+once, strategy = seconds(Whole, network, graph, schema, 0, model.device, True)
 optimiser = optimiser_for(network, model.settings)
-epochs = [seconds(train_epoch, passes, optimiser, epoch)[0] for epoch in range(arguments.epochs + 1)]
+epochs = [seconds(train_epoch, strategy, optimiser, epoch)[0] for epoch in range(arguments.epochs + 1)]
 print(f"fixed parts {once:.3f} s; epoch: median {statistics.median(epochs[1:]):.4f} s, best {min(epochs):.4f} s")

@@ -75,10 +75,10 @@ def time_epochs():
     parser.add_argument("--set", action="append")
     given, train_epoch, figures = parser.parse_args(), loop.train_epoch, []
 
-    def timed(passes, *others):
-        start, sent = time.perf_counter(), getattr(passes.ranks, "bytes_sent", 0)
-        loss = train_epoch(passes, *others)
-        figures.append((time.perf_counter() - start, getattr(passes.ranks, "bytes_sent", 0) - sent))
+    def timed(strategy, *others):
+        start, sent = time.perf_counter(), getattr(strategy.ranks, "bytes_sent", 0)
+        loss = train_epoch(strategy, *others)
+        figures.append((time.perf_counter() - start, getattr(strategy.ranks, "bytes_sent", 0) - sent))
         return loss
 
     loop.train_epoch = timed

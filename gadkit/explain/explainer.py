@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -15,9 +15,6 @@ from gadkit.explain.subgraph import EditableSubgraph, Removal
 from gadkit.explain.values import as_number, feature_name, readable, typical_values
 from gadkit.graph import Graph
 from gadkit.torch_state import default_modes
-
-if TYPE_CHECKING:
-    from gadkit.training.base import Detector
 
 # Models hold values for each node in each relation, so those are what is counted.
 _VALUES_AT_ONCE, _NODE_RELATIONS_AT_ONCE = 4_000_000, 150_000
@@ -51,13 +48,34 @@ class DerivedColumns(NamedTuple):
     raw_scores: Callable[[Tensor], Tensor]
 
 
+class Model(Protocol):
+    """What explanations use of a fitted `Detector`."""
+
+    device: torch.device
+    calibration_: Any
+
+    @property
+    def hops(self) -> float: ...
+
+    @property
+    def reads_labels(self) -> bool: ...
+
+    def prepare(self, graph: Graph) -> Graph: ...
+
+    def score(self, graph: Graph, *, rows: Tensor) -> Tensor: ...
+
+    def score_prepared(self, graph: Graph, nodes: Tensor) -> Tensor: ...
+
+    def is_held_out(self, graph: Graph, rows: Tensor) -> Tensor: ...
+
+    def flags_for(self, graph: Graph, scores: Tensor, rows: Tensor) -> Tensor: ...
+
+
 class Explainer:
     """Explains nodes of one graph. Passing the model's `scores` for it saves scoring each node."""
 
     @default_modes()
-    def __init__(
-        self, model: "Detector", graph: Graph, scores: Tensor | None = None, effort: Effort | None = None
-    ) -> None:
+    def __init__(self, model: Model, graph: Graph, scores: Tensor | None = None, effort: Effort | None = None) -> None:
         self.model, self.graph, self.scores = model, model.prepare(graph), scores
         self._given = graph
         links, self.tests = effort or Effort()

@@ -125,8 +125,8 @@ class EditableSubgraph:
         """(3, entries) float64: the node that reads, the node that it reads from, and the weight."""
         entries = [self.nodes.new_empty(3, 0, dtype=torch.float64)]
         for field in fields:
-            excerpt: Any = field.relations[name].structures[side]
-            lists, nodes = excerpt.plain, self._local(field.nodes).double()
+            restricted: Any = field.relations[name].structures[side]
+            lists, nodes = restricted.plain, self._local(field.nodes).double()
             weights = nodes.new_ones(lists.num_entries) if lists.weights is None else lists.weights.double()
             entries.append(torch.stack([nodes[lists.rows], nodes[lists.columns], weights]))
         return torch.cat(entries, 1)

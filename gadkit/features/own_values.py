@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,10 +12,8 @@ from torch import Tensor
 
 from gadkit.features.degrees import Degrees
 from gadkit.features.family import Family
+from gadkit.features.schema import Schema
 from gadkit.graph import FeatureStore, Graph, Relation
-
-if TYPE_CHECKING:
-    from gadkit.training import Schema
 
 
 class View(NamedTuple):
@@ -39,14 +37,14 @@ class View(NamedTuple):
 class OwnValues:
     """A node's features, its degree in each view, and its number of missing values. Model files rely on that order."""
 
-    schema: "Schema"
+    schema: Schema
     # The features whose missing values count: those that had any in training.
     counted: list[int]
     # For others, the value that a missing one stands for.
     fills: dict[int, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph: Graph, schema: "Schema") -> "OwnValues":
+    def of(cls, graph: Graph, schema: Schema) -> "OwnValues":
         return cls(schema, FeatureStore(graph.x).missing((graph.labels >= 0).nonzero()[:, 0]).nonzero()[:, 0].tolist())
 
     def filling(self, graph: Graph, nodes: Tensor, columns: Sequence[int]) -> "OwnValues":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,14 +13,12 @@ from torch import Tensor, nn
 from gadkit.features.catalogue import Choice
 from gadkit.features.family import Family
 from gadkit.features.own_values import OwnValues
+from gadkit.features.schema import Schema
 from gadkit.features.signals import Signals, scaler
 from gadkit.features.walks import Walks
 from gadkit.graph import FeatureStore, Graph, Relation
 from gadkit.graph.mapped import release
 from gadkit.hooks import State
-
-if TYPE_CHECKING:
-    from gadkit.training import Schema
 
 Step = Callable[[str], None]
 
@@ -222,7 +220,7 @@ class Pipeline:
 
     @classmethod
     def restore(
-        cls, schema: "Schema", saved: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
+        cls, schema: Schema, saved: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
     ) -> "Pipeline":
         own = OwnValues(schema, saved["counted"], dict(saved["own_fills"]))
         scale = scaler([own.categories[column] for column in saved["signal_columns"]])

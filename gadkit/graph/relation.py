@@ -10,10 +10,10 @@ from torch import Tensor
 from gadkit.errors import InputError
 from gadkit.graph.adjacency import Adjacency, merged_groups, merged_rows
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.excerpt import CliquesExcerpt, Excerpt
 from gadkit.graph.handles import Structure, handle_for
 from gadkit.graph.lists import Merged, spilled
 from gadkit.graph.partition import Partition, Partitioned
+from gadkit.graph.restricted import RestrictedAdjacency, RestrictedCliques
 from gadkit.graph.transfer import Move
 
 EXPLICIT_NEIGHBOURS = 64
@@ -62,8 +62,8 @@ class Relation:
         return [each.structure for each in (self, *(self._sides or ()))]
 
     @property
-    def is_excerpt(self) -> bool:
-        return isinstance(self.held, Excerpt | CliquesExcerpt)
+    def in_subgraph(self) -> bool:
+        return isinstance(self.held, RestrictedAdjacency | RestrictedCliques)
 
     @property
     def directed(self) -> bool:

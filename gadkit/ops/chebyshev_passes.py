@@ -78,7 +78,7 @@ class _Shift:
         self, x: Tensor, mix: ArrayLike, terms: Sequence[Tensor], part: Adjacency | None = None, **step: Any
     ) -> Tensor:
         """`part` holds the entries that matter, if not all do."""
-        # An excerpt of a symmetric relation is not symmetric itself.
+        # In a subgraph, a symmetric relation's boundary nodes have no lists.
         structure = part or (self.structure.transposed if self.adjoint else self.structure)
         step.update(mix=_factors(mix, x.device), terms=terms)
         if not isinstance(structure, Cliques):

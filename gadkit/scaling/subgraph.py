@@ -10,9 +10,9 @@ from torch import Tensor
 from gadkit.graph import Graph, Relation
 from gadkit.graph.adjacency import Adjacency, entries_in, offsets_of
 from gadkit.graph.cliques import Cliques
-from gadkit.graph.excerpt import CliquesExcerpt, Excerpt, Origin, placed
 from gadkit.graph.handles import Structure
 from gadkit.graph.mapped import take
+from gadkit.graph.restricted import Origin, RestrictedAdjacency, RestrictedCliques, placed
 from gadkit.ops.sample_neighbours import sampled_entries
 
 # Marking nodes beats sorting them unless the graph has this many times more.
@@ -91,18 +91,22 @@ class ReceptiveField:
     def relations(self) -> dict[str, Relation]:
         relations = {}
         for name, (whole, *sides) in self._structures.items():
-            own = self._excerpt(whole)
-            into, out_of = [Relation(self._excerpt(side, cast(Excerpt, own))) for side in sides] or [Relation(own)] * 2
+            own = self._restricted(whole)
+            into, out_of = [Relation(self._restricted(side, cast(RestrictedAdjacency, own))) for side in sides] or [
+                Relation(own)
+            ] * 2
             relations[name] = Relation(own, (into, out_of) if self._whole.relations[name].directed else None)
         return relations
 
-    def _excerpt(self, whole: Adjacency | Cliques, both: Excerpt | None = None) -> Excerpt | CliquesExcerpt:
+    def _restricted(
+        self, whole: Adjacency | Cliques, both: RestrictedAdjacency | None = None
+    ) -> RestrictedAdjacency | RestrictedCliques:
         nodes, inner, lists, cut = self.nodes, self._extent.inner, self._extent.lists[whole], None
         if isinstance(whole, Cliques) and self._fanout is None:
-            return CliquesExcerpt(take(whole.keys, nodes), whole=whole, nodes=nodes, inner=inner)
+            return RestrictedCliques(take(whole.keys, nodes), whole=whole, nodes=nodes, inner=inner)
         if self._fanout and len(shortened := inner[lists.counts < whole.most_of(nodes[inner])]):
             cut = torch.zeros_like(nodes, dtype=torch.bool).index_fill_(0, shortened, True)
-        return Excerpt.of(
+        return RestrictedAdjacency.of(
             placed(lists, inner, self._extent.columns[whole], len(nodes)), Origin(whole, nodes, cut), both
         )
 

@@ -1,5 +1,6 @@
 """Detectors, recipes, the training loop, metrics and the model file."""
 
+from gadkit.features.schema import Schema
 from gadkit.torch_state import default_modes
 from gadkit.training.base import Detector
 from gadkit.training.catalogue import detector, load_detector
@@ -9,10 +10,9 @@ from gadkit.training.loop import TrainingSettings
 from gadkit.training.method import Method
 from gadkit.training.metrics import Metric, Validation
 from gadkit.training.model_file import tensors_under
-from gadkit.training.nodes import exact_fields
+from gadkit.training.nodes import exact_subgraphs
 from gadkit.training.recipe import Recipe, Use
 from gadkit.training.recipe_detector import RecipeDetector
-from gadkit.training.schema import Schema
 
 __all__ = [
     "Detector",
@@ -28,7 +28,7 @@ __all__ = [
     "checkpoints",
     "default_modes",
     "detector",
-    "exact_fields",
+    "exact_subgraphs",
     "load_detector",
     "tensors_under",
 ]

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,8 @@ from torch import Tensor
 from gadkit import ranks
 from gadkit.errors import InputError
 from gadkit.explain import Explainer, Explanation
+from gadkit.features.schema import Schema
+from gadkit.files import atomic_path
 from gadkit.graph import Graph, Split
 from gadkit.graph.arrays import ArrayLike, as_numbers, require_length
 from gadkit.hooks import Count, State
@@ -20,15 +23,13 @@ from gadkit.hooks.settings import checked
 from gadkit.ops.memory import release_spare_memory
 from gadkit.torch_state import default_modes
 from gadkit.training import metrics, weights
-from gadkit.training.catalogue import save_detector
 from gadkit.training.decision import Calibration, budget_threshold
 from gadkit.training.fingerprints import outline
 from gadkit.training.metrics import Validation
-from gadkit.training.model_file import FORMAT_VERSION
+from gadkit.training.model_file import FORMAT_VERSION, encode
 from gadkit.training.node_set import NodeSet, signature
 from gadkit.training.nodes import rows_meant
 from gadkit.training.randomness import seeded
-from gadkit.training.schema import Schema
 from gadkit.training.scoring import Scoring, require_graph
 
 # The share of nodes that is flagged when neither labels nor a budget say otherwise.
@@ -224,7 +225,23 @@ class Detector(Scoring):
             path: by custom it ends in .gadkit.
         """
         self._require_fitted()
-        save_detector(self, path)
+        learned, learned_tensors = self.export()
+        description = {
+            "detector": self.name,
+            "seed": self.seed,
+            "preset": self.preset,
+            "settings": self.all_settings(),
+            "schema": asdict(self.schema_),
+            "calibration": self.calibration_ and asdict(self.calibration_),
+            "threshold": self.threshold_,
+            "rounds": self.rounds_,
+            "weight_units": self.weight_units_,
+            "learned": learned,
+        }
+        tensors = self.held_out_.to_tensors("held_out") | self.trained_nodes_.to_tensors("trained")
+        content = encode(description, tensors | {f"learned.{name}": each for name, each in learned_tensors.items()})
+        with atomic_path(path) as draft:
+            draft.write_bytes(content)
 
     def _calibrate(self, visible: Graph, validation: Validation | None, ranked: Tensor) -> None:
         """Sets the calibration and the threshold, from nodes that were not trained on."""

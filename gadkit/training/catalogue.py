@@ -1,30 +1,26 @@
-"""Makes detectors by name, and saves and loads them."""
+"""Makes detectors by name, and loads them."""
 
 import os
 import tomllib
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gadkit.errors import GadkitError, InputError
-from gadkit.files import atomic_path
+from gadkit.features.schema import Schema
 from gadkit.hooks import registry
 from gadkit.torch_state import default_modes
+from gadkit.training.base import Detector
 from gadkit.training.decision import Calibration
-from gadkit.training.model_file import encode, read_model, tensors_under
+from gadkit.training.model_file import read_model, tensors_under
 from gadkit.training.node_set import NodeSet
 from gadkit.training.randomness import seeded
-from gadkit.training.schema import Schema
-
-if TYPE_CHECKING:
-    from gadkit.training.base import Detector
 
 
 @default_modes()
-def detector(name: str | os.PathLike[str] = "auto", **settings: Any) -> "Detector":
+def detector(name: str | os.PathLike[str] = "auto", **settings: Any) -> Detector:
     """An unfitted detector, by its name or from a recipe file.
 
     Args:
@@ -56,7 +52,7 @@ def _read_recipe_file(path: str, overrides: dict[str, Any]) -> tuple[str, dict[s
 
 
 @default_modes()
-def load_detector(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> "Detector":
+def load_detector(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Detector:
     """Open a model file of this or an earlier release. A damaged one raises `InputError`.
 
     Args:
@@ -77,27 +73,7 @@ def load_detector(path: str | os.PathLike[str], device: torch.device | str = "cp
         raise InputError(f"{path} is damaged, or was saved with another version of a plugin ({error!r}).") from error
 
 
-def save_detector(model: "Detector", path: str | os.PathLike[str]) -> None:
-    learned, learned_tensors = model.export()
-    description = {
-        "detector": model.name,
-        "seed": model.seed,
-        "preset": model.preset,
-        "settings": model.all_settings(),
-        "schema": asdict(model.schema_),
-        "calibration": model.calibration_ and asdict(model.calibration_),
-        "threshold": model.threshold_,
-        "rounds": model.rounds_,
-        "weight_units": model.weight_units_,
-        "learned": learned,
-    }
-    tensors = model.held_out_.to_tensors("held_out") | model.trained_nodes_.to_tensors("trained")
-    content = encode(description, tensors | {f"learned.{name}": each for name, each in learned_tensors.items()})
-    with atomic_path(path) as draft:
-        draft.write_bytes(content)
-
-
-def _restored(description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> "Detector":
+def _restored(description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> Detector:
     name = description["detector"]
     model = registry().get("detector", name)(name, seed=description["seed"], device=device, **description["settings"])
     model.preset, model.format_version_ = description["preset"], description["format_version"]

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from gadkit.errors import GadkitError, InputError, unknown_name
+from gadkit.features.schema import Schema
 from gadkit.graph import Graph, Relation
 from gadkit.hooks import BatchSampler, Loss, Part, Sampler, State
 from gadkit.scaling.reach import measured_hops
 from gadkit.training.recipe import Recipe
-from gadkit.training.schema import Schema
 
 _NODES = 8
 

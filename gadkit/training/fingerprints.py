@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
+from gadkit.features.schema import Schema
 from gadkit.graph import Graph, SparseRows, Split
 from gadkit.graph.adjacency import Adjacency
 from gadkit.graph.mapped import digest_of, take
 from gadkit.training.configured import Configured
-from gadkit.training.schema import Schema
 
 
 def graph_fingerprint(graph: Graph) -> str:

@@ -16,8 +16,8 @@ from gadkit.training.checkpoint import Checkpoint
 from gadkit.training.metrics import Metric, Validation
 from gadkit.training.model_file import tensors_under
 from gadkit.training.network import Network
-from gadkit.training.passes import Passes
 from gadkit.training.randomness import generators
+from gadkit.training.strategies import Strategy
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class _Progress:
 
 
 def train(
-    passes: Passes,
+    strategy: Strategy,
     validation: Validation | None,
     settings: TrainingSettings,
     epochs: int,
@@ -51,7 +51,7 @@ def train(
     show_progress: bool = False,
 ) -> int:
     """Leaves the network at its best validated epoch, or its last, and returns how many epochs that took."""
-    network, run = passes.network, _Run(passes, optimiser_for(passes.network, settings))
+    network, run = strategy.network, _Run(strategy, optimiser_for(strategy.network, settings))
     if saved := checkpoint.read():
         run.restore(saved)
     progress, schedule, unread = run.progress, network.recipe.schedule, list[Tensor]()
@@ -59,7 +59,7 @@ def train(
         while progress.done < epochs and not progress.stopped:
             if schedule:
                 _set_learning_rate(run.optimiser, settings.learning_rate * schedule(progress.done))
-            unread.append(train_epoch(passes, run.optimiser, progress.done))
+            unread.append(train_epoch(strategy, run.optimiser, progress.done))
             done = progress.done = progress.done + 1
             validates = validation is not None and (done % settings.validate_every == 0 or done == epochs)
             # Reading a loss would make the host wait for a GPU.
@@ -70,7 +70,7 @@ def train(
                 progress.best_epochs = done
             elif validates and not progress.stopped:
                 with torch.no_grad():
-                    metric = validation.measure(passes.scores(validation.nodes), settings.select_by)
+                    metric = validation.measure(strategy.scores(validation.nodes), settings.select_by)
                 run.judge(metric, settings.patience)
             best = f"best validation {settings.select_by} {max(progress.best_metric, 0):.4f}" if validation else ""
             advance(", ".join(filter(None, ["" if run.loss is None else f"loss {run.loss:.4g}", best])))
@@ -79,22 +79,22 @@ def train(
         network.load_state_dict(run.best_weights)
     if any(type(part).finish is not Part.finish for part in network.slots.values()):
         with torch.no_grad():
-            passes.finish()
+            strategy.finish()
     return progress.best_epochs
 
 
-def train_epoch(passes: Passes, optimiser: Optimizer, epoch: int) -> Tensor:
+def train_epoch(strategy: Strategy, optimiser: Optimizer, epoch: int) -> Tensor:
     """Returns the mean loss of the epoch's steps, which is the same on every rank."""
-    passes.network.train()
+    strategy.network.train()
     losses = []
-    for loss in passes.losses(epoch):
+    for loss in strategy.losses(epoch):
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
         losses.append(loss.detach())
-    passes.end_epoch(epoch)
+    strategy.end_epoch(epoch)
     mean = torch.stack(losses).mean()
-    return mean if passes.ranks is None else passes.ranks.gather(mean[None], [1] * passes.ranks.size).mean()
+    return mean if strategy.ranks is None else strategy.ranks.gather(mean[None], [1] * strategy.ranks.size).mean()
 
 
 def optimiser_for(network: Network, settings: TrainingSettings) -> Optimizer:
@@ -115,8 +115,8 @@ def _set_learning_rate(optimiser: Optimizer, rate: float) -> None:
 class _Run:
     """All that the rest of a training depends on."""
 
-    def __init__(self, passes: Passes, optimiser: Optimizer) -> None:
-        self.network, self.optimiser, self.generators = passes.network, optimiser, generators(passes.device)
+    def __init__(self, strategy: Strategy, optimiser: Optimizer) -> None:
+        self.network, self.optimiser, self.generators = strategy.network, optimiser, generators(strategy.device)
         self.progress, self.best_weights = _Progress(), dict[str, Tensor]()
         self.loss: float | None = None
 

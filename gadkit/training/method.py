@@ -8,13 +8,13 @@ from torch import Tensor
 
 from gadkit import ranks
 from gadkit.errors import InputError
+from gadkit.features.schema import Schema
 from gadkit.graph import Graph
 from gadkit.hooks import registry
 from gadkit.scaling import ReceptiveField
 from gadkit.training.configured import Configured
 from gadkit.training.metrics import Validation
 from gadkit.training.model_file import FORMAT_VERSION
-from gadkit.training.schema import Schema
 
 
 class Method(Configured):

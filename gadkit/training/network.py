@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from gadkit.errors import InputError
+from gadkit.features.schema import Schema
 from gadkit.graph import Graph
 from gadkit.graph.transfer import on_host
 from gadkit.hooks import BatchSampler, Filter, Loss, Part, Sampler, State
 from gadkit.training.dry_run import check_declarations, dry_run
 from gadkit.training.recipe import Recipe
-from gadkit.training.schema import Schema
 
 # Parts that see only the targets score this many at a time, which bounds their memory.
 SCORING_BATCH = 8192

@@ -56,7 +56,7 @@ def _are_ids(graph: Graph, numbers: np.ndarray, option: str) -> bool:
     return False
 
 
-def exact_fields(graph: Graph, nodes: Tensor, hops: float, sides: bool = True) -> Iterator[ReceptiveField] | None:
+def exact_subgraphs(graph: Graph, nodes: Tensor, hops: float, sides: bool = True) -> Iterator[ReceptiveField] | None:
     """`Detector.fields` for a model that reads values and degrees within `hops` steps, and lists within one less."""
     # Rows that are not symmetric do not tell who reads a node, which a Laplacian needs.
     if math.isinf(hops) or not all(relation.structure.symmetric for relation in graph.relations.values()):

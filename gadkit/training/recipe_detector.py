@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gadkit import ranks
 from gadkit.errors import InputError, unknown_name
+from gadkit.features.schema import Schema
 from gadkit.graph import Graph
 from gadkit.graph.mapped import digest_of
 from gadkit.hooks import State
@@ -23,13 +24,12 @@ from gadkit.training.idle_settings import settings_without_parts
 from gadkit.training.loop import TrainingSettings, train
 from gadkit.training.metrics import Validation
 from gadkit.training.network import Network
-from gadkit.training.nodes import exact_fields
-from gadkit.training.passes import Whole, passes_for
-from gadkit.training.passes.batched import scoring_fields
-from gadkit.training.passes.trial import obstacle
+from gadkit.training.nodes import exact_subgraphs
 from gadkit.training.randomness import seeded
 from gadkit.training.recipe import Recipe, Use
-from gadkit.training.schema import Schema
+from gadkit.training.strategies import Whole, strategy_for
+from gadkit.training.strategies.batched import scoring_subgraphs
+from gadkit.training.strategies.trial import obstacle
 
 # Lets a recipe be checked before any graph is seen.
 _ANY_SCHEMA = Schema(num_features=1, relations=["first", "second"])
@@ -120,8 +120,8 @@ class RecipeDetector(Detector):
 
     def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ReceptiveField] | None:
         if self.batched:
-            return scoring_fields(self.network_, graph, nodes, self.seed)
-        return exact_fields(graph, nodes, self.network_.exact_hops, self.network_.reads_sides)
+            return scoring_subgraphs(self.network_, graph, nodes, self.seed)
+        return exact_subgraphs(graph, nodes, self.network_.exact_hops, self.network_.reads_sides)
 
     def learn(self, graph: Graph, validation: Validation | None, rounds: int | None) -> int:
         epochs, random_state = rounds or self.settings.epochs, torch.get_rng_state()
@@ -132,12 +132,14 @@ class RecipeDetector(Detector):
             code = detector_fingerprint(self, self.network_.slots.values())
             return f"{code} {graph_fingerprint(graph)} {[digest_of(each) for each in tensors]} {epochs}"
 
-        passes = passes_for(self.network_)(self.network_, graph, self.schema_, self.seed, self.device, training=True)
-        return train(passes, validation, self.settings, epochs, Checkpoint(identity), self.progress)
+        strategy = strategy_for(self.network_)(
+            self.network_, graph, self.schema_, self.seed, self.device, training=True
+        )
+        return train(strategy, validation, self.settings, epochs, Checkpoint(identity), self.progress)
 
     def raw_scores(self, graph: Graph, nodes: Tensor) -> Tensor:
-        is_field = any(relation.is_excerpt for relation in graph.relations.values())
-        kind = Whole if is_field else passes_for(self.network_)
+        is_field = any(relation.in_subgraph for relation in graph.relations.values())
+        kind = Whole if is_field else strategy_for(self.network_)
         return kind(self.network_, graph, self.schema_, self.seed, self.device).scores(nodes)
 
     @default_modes()

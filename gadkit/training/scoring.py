@@ -66,7 +66,7 @@ class Scoring(Method):
                     scores[places] = self.score_prepared(prepared, rows[places])
             elif len(rows):
                 for places, restricted in _groups(self.is_held_out(graph, rows) & (not use_all_labels)):
-                    score = partial(self._score_in_fields, graph, restricted)
+                    score = partial(self._score_in_subgraphs, graph, restricted)
                     together = ranks.current()
                     scores[places] = together.shared_out(rows[places], score) if together else score(rows[places])
         finally:
@@ -142,14 +142,16 @@ class Scoring(Method):
             raise InputError(f"The score of node {node} is not finite. Scale the features, or lower learning_rate.")
         return raw if self.calibration_ is None else self.calibration_(raw)
 
-    def _score_in_fields(self, whole: Graph, restricted: bool, rows: Tensor) -> Tensor:
+    def _score_in_subgraphs(self, whole: Graph, restricted: bool, rows: Tensor) -> Tensor:
         find, scores = self.held_out_.finder(whole), []
-        fields = self.fields(whole, rows) or ()
+        subgraphs = self.fields(whole, rows) or ()
         with ranks.alone():
-            for field in fields:
-                hidden = partial(_in_whole, find, field.nodes) if restricted else None
-                graph = self._with_visible_labels(self._aligned(field.graph), hidden)
-                scores.append(self.score_prepared(graph, field.targets, partial(_in_whole, whole.ids_of, field.nodes)))
+            for subgraph in subgraphs:
+                hidden = partial(_in_whole, find, subgraph.nodes) if restricted else None
+                graph = self._with_visible_labels(self._aligned(subgraph.graph), hidden)
+                scores.append(
+                    self.score_prepared(graph, subgraph.targets, partial(_in_whole, whole.ids_of, subgraph.nodes))
+                )
         return torch.cat(scores)
 
     def _with_visible_labels(self, graph: Graph, is_hidden: Callable[[Tensor], Tensor] | None) -> Graph:

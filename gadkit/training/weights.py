@@ -1,8 +1,8 @@
 """Edge weights in the units of the training graph."""
 
 from gadkit.errors import InputError
+from gadkit.features.schema import READ_ALIKE
 from gadkit.graph import Graph
-from gadkit.training.schema import READ_ALIKE
 
 # By relation. An unweighted one is absent, and one without edges, which may yet be either, has None.
 Units = dict[str, float | None]

@@ -12,7 +12,7 @@ from gadkit.explain import DerivedColumns
 from gadkit.features import Choice, FeatureTable
 from gadkit.hooks import Count
 from gadkit.scaling import ReceptiveField
-from gadkit.training import Detector, Validation, default_modes, exact_fields
+from gadkit.training import Detector, Validation, default_modes, exact_subgraphs
 from gadkit_auto import format_1
 from gadkit_auto.effort import NETWORK, Workload
 from gadkit_auto.ensemble import Ensemble
@@ -77,7 +77,7 @@ class Auto(Detector):
         return self.model_.hops
 
     def fields(self, graph: Graph, nodes: Tensor) -> Iterator[ReceptiveField] | None:
-        return exact_fields(graph, nodes, self.hops)
+        return exact_subgraphs(graph, nodes, self.hops)
 
     def importances(self) -> dict[str, float]:
         """The features that the trees use, by name, with their shares of the gain, from the largest down."""

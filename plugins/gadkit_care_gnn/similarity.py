@@ -40,6 +40,6 @@ class ScorerLoss(CrossEntropy):
 def _all_edges(state: State, name: str) -> Relation:
     """A later layer chooses among all neighbours, and not among those that an earlier one kept."""
     relation = state.base_relations.get(name, state.relations[name])
-    if not (relation.shared_key or relation.is_excerpt):
+    if not (relation.shared_key or relation.in_subgraph):
         return relation
     return state.memo(("explicit", relation), lambda: relation.explicit(seed=state.seed))

@@ -4,6 +4,7 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -33,7 +34,15 @@ def test_help_imports_nothing_heavy():
 
 def test_a_neural_detector_needs_neither_tables_nor_trees():
     modules = imported_by("import gadkit; gadkit.detector('bwgnn', epochs=1).fit(gadkit.graph.fraud_rings(200))")
-    assert not modules & {"duckdb", "lightgbm", "matplotlib", "sklearn", "torch._dynamo"}
+    assert not modules & {"duckdb", "lightgbm", "matplotlib", "sklearn"}
+
+
+def test_scoring_does_not_import_torchs_compiler():
+    """That takes most of a second. Training has to, since `torch.optim` does."""
+    model = Path(__file__).parents[1] / "models" / "v1" / "mlp.gadkit"
+    program = f"import gadkit, torch; model = gadkit.load_detector({str(model)!r}); schema = model.schema_\n"
+    program += "model.score(gadkit.Graph(torch.zeros(3, schema.num_features)))"
+    assert "torch._dynamo" not in imported_by(program)
 
 
 def test_an_error_is_a_message_and_no_traceback(tmp_path):

@@ -9,14 +9,14 @@ from gadkit.graph.mapped import is_mapped
 from gadkit.hooks import BatchSampler
 from gadkit.parts import NeighbourBatches
 from gadkit.scaling import layerwise
-from gadkit.training.passes import Batched
+from gadkit.training.strategies import Batched
 
 SERVED = ["bwgnn", "care-gnn", "gad-nr", "gaga", "gcn", "h2-fdetector", "mlp", "pc-gnn"]
 SMALL = {"name": "neighbours", "batch_size": 100, "fanout": 2, "scoring_fanout": 3}
 
 
 @pytest.fixture
-def small_fields(monkeypatch):
+def small_subgraphs(monkeypatch):
     monkeypatch.setattr(NeighbourBatches, "most_nodes", lambda *_: 400)
 
 
@@ -25,7 +25,7 @@ def test_a_store_in_many_fields_gives_the_scores_of_memory_in_one(device, tmp_pa
     model = gadkit.detector(name, sampler=SMALL, epochs=2, device=device).fit(varied())
     expected = model.score(varied())
     model.save(tmp_path / "model")
-    request.getfixturevalue("tiny_windows"), request.getfixturevalue("small_fields")
+    request.getfixturevalue("tiny_windows"), request.getfixturevalue("small_subgraphs")
     stored, loaded = gadkit.prepare(varied(), out=tmp_path / "store").graph, gadkit.load_detector(tmp_path / "model")
     torch.testing.assert_close(loaded.score(stored), expected, rtol=1e-3, atol=1e-5)
     torch.testing.assert_close(loaded.score(stored, nodes=[12, 7]), expected[[12, 7]], rtol=1e-3, atol=1e-5)
@@ -42,7 +42,7 @@ def test_one_batch_of_all_neighbours_is_full_batch_training(name, settings):
     torch.testing.assert_close(*(each.fit(varied()).score(varied()) for each in (batched, whole)), rtol=0, atol=1e-3)
 
 
-def test_no_part_sees_more_than_a_batch(small_fields, scratch_registry):
+def test_no_part_sees_more_than_a_batch(small_subgraphs, scratch_registry):
     seen = []
 
     class Watching(gadkit.parts.MLP):
@@ -78,9 +78,11 @@ def test_many_nodes_are_scored_layer_by_layer_as_subgraphs_score_them(
     gadkit.register("undeclared", Undeclared)
     sampler = SMALL | {"scoring_fanout": 8}
     model = gadkit.detector(name, batches=sampler, epochs=2, device=device, **settings).fit(varied())
-    expected, in_fields, asked = model.score(varied()), Batched._in_fields, []
-    request.getfixturevalue("small_fields")
-    monkeypatch.setattr(Batched, "_in_fields", lambda self, nodes: asked.append(len(nodes)) or in_fields(self, nodes))
+    expected, in_subgraphs, asked = model.score(varied()), Batched._in_subgraphs, []
+    request.getfixturevalue("small_subgraphs")
+    monkeypatch.setattr(
+        Batched, "_in_subgraphs", lambda self, nodes: asked.append(len(nodes)) or in_subgraphs(self, nodes)
+    )
     scores = model.score(varied())
     assert (sum(asked) == 0) == by_layers
     if "neighbours" not in settings or by_layers:
@@ -96,7 +98,7 @@ class Undeclared(gadkit.parts.NeighbourMean):
 
 def test_a_parts_error_in_layer_wise_inference_surfaces(monkeypatch, request):
     model = gadkit.detector("gcn", batches=SMALL | {"scoring_fanout": 8}, epochs=1).fit(varied())
-    request.getfixturevalue("small_fields")
+    request.getfixturevalue("small_subgraphs")
     monkeypatch.setattr(layerwise, "_store", lambda *_: [].pop())
     with pytest.raises(IndexError):
         model.score(varied())

@@ -19,12 +19,12 @@ def epochs(monkeypatch):
 
     trained, train_epoch = Epochs(), loop.train_epoch
 
-    def counted(passes, optimiser, epoch):
+    def counted(strategy, optimiser, epoch):
         if len(trained) == trained.limit:
             trained.limit = None
             raise Crash
         trained.append(epoch)
-        return train_epoch(passes, optimiser, epoch)
+        return train_epoch(strategy, optimiser, epoch)
 
     monkeypatch.setattr(loop, "train_epoch", counted)
     return trained

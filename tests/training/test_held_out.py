@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 import gadkit
 from gadkit import Graph, InputError, Split
 from gadkit.graph import fraud_rings
-from gadkit.training import Detector, exact_fields, metrics
+from gadkit.training import Detector, exact_subgraphs, metrics
 from gadkit.training.node_set import NodeSet, id_hashes, signature
 
 TRUTH = fraud_rings(400, fraud_share=0.2)
@@ -38,7 +38,7 @@ class KnownAnomalies(Detector):
         return gadkit.ops.neighbour_sum(graph.relations["refers"], (graph.labels == 1).float()[:, None])[nodes, 0]
 
     def fields(self, graph, nodes):
-        return exact_fields(graph, nodes, 1)
+        return exact_subgraphs(graph, nodes, 1)
 
     def export(self):
         return {}, {}

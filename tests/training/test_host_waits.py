@@ -40,13 +40,13 @@ def waits_per_step(monkeypatch, name, graph=None, **settings):
 
     counts, steps, counting, train_epoch = Counter(), [], ExitStack(), loop.train_epoch
 
-    def watched(passes, optimiser, epoch):
+    def watched(strategy, optimiser, epoch):
         if epoch == 2:
             counting.enter_context(counted_waits(counts))
             counting.callback(optimiser.register_step_post_hook(lambda *_: steps.append(1)).remove)
         if epoch == 4:
             counting.close()
-        return train_epoch(passes, optimiser, epoch)
+        return train_epoch(strategy, optimiser, epoch)
 
     monkeypatch.setattr(loop, "train_epoch", watched)
     model = gadkit.detector(name, device="cuda", epochs=5, **settings)

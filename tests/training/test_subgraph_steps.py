@@ -8,18 +8,18 @@ from graphs import varied
 import gadkit
 from gadkit.graph import fraud_rings
 from gadkit.training import Schema
-from gadkit.training.passes import passes_for
+from gadkit.training.strategies import strategy_for
 
 EVERYTHING = {"batch_size": 10_000, "fanout": None, "scoring_fanout": None}
 
 
-def passes_on(graph, name, device="cpu", **settings):
+def strategy_on(graph, name, device="cpu", **settings):
     schema = Schema.of(graph)
     network = gadkit.detector(name, **settings).unbuilt_network(schema)
     torch.manual_seed(0)
     network.build(schema, 0)
     device = torch.empty(0, device=device).device
-    return passes_for(network)(network.to(device), schema.align(graph), schema, 0, device, training=True)
+    return strategy_for(network)(network.to(device), schema.align(graph), schema, 0, device, training=True)
 
 
 def with_gradient(network, loss):
@@ -43,17 +43,17 @@ def few_anomalies(graph, count=30):
     ],
 )
 def test_a_step_on_its_subgraph_has_the_whole_graphs_loss_and_gradient(device, name, settings):
-    passes = passes_on(few_anomalies(varied()), name, device, **settings)
-    network, targets = passes.network.train(), torch.tensor([11, 500, 22, 11, 899, 7, 44, 301])
-    expected = with_gradient(network, network.objective(passes.prepared, targets.to(device)))
-    actual = with_gradient(network, passes.step_loss(targets, 0, 1))
+    strategy = strategy_on(few_anomalies(varied()), name, device, **settings)
+    network, targets = strategy.network.train(), torch.tensor([11, 500, 22, 11, 899, 7, 44, 301])
+    expected = with_gradient(network, network.objective(strategy.prepared, targets.to(device)))
+    actual = with_gradient(network, strategy.step_loss(targets, 0, 1))
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("settings", [{"extra_losses": ["prototype"]}, {"neighbours": "cap"}])
 def test_recipes_that_a_subgraph_would_change_keep_the_whole_graph(settings):
-    passes = passes_on(varied(), "gcn", **settings)
-    assert passes.network.step_hops(passes.prepared) == float("inf")
+    strategy = strategy_on(varied(), "gcn", **settings)
+    assert strategy.network.step_hops(strategy.prepared) == float("inf")
 
 
 @pytest.mark.parametrize("reads_all", [False, True])
@@ -95,9 +95,9 @@ def test_a_loss_that_relies_on_the_whole_graph_in_other_ways_keeps_it(scratch_re
     assert sizes == {2000}
 
 
-def gained_by(monkeypatch, passes, targets):
+def gained_by(monkeypatch, strategy, targets):
     """Per anomalous target, the nodes of the whole graph that it reads in the first relation."""
-    seen, choose, subgraph = {}, Choose.choose, type(passes).state_of
+    seen, choose, subgraph = {}, Choose.choose, type(strategy).state_of
 
     def state_of(self, field, *others):
         seen["nodes"] = field.nodes
@@ -109,9 +109,9 @@ def gained_by(monkeypatch, passes, targets):
         seen["lists"] = [nodes[relation.neighbours(int(row)).cpu()].tolist() for row in state.targets]
         return relations
 
-    monkeypatch.setattr(type(passes), "state_of", state_of)
+    monkeypatch.setattr(type(strategy), "state_of", state_of)
     monkeypatch.setattr(Choose, "choose", chosen)
-    passes.step_loss(targets, 0, 1)
+    strategy.step_loss(targets, 0, 1)
     return seen["lists"]
 
 
@@ -120,10 +120,10 @@ def gained_by(monkeypatch, passes, targets):
 def test_pc_gnn_gains_the_nearest_of_all_training_anomalies(monkeypatch, device, anomalies, mode):
     ring = torch.stack([torch.arange(700), torch.arange(700).roll(1)])
     graph = few_anomalies(gadkit.Graph(torch.randn(700, 3), {"ring": ring}), anomalies)
-    passes = passes_on(graph, "pc-gnn", device, preset="paper", oversampling=2, **mode)
-    scorer, scaled = passes.network.slots["neighbours"].scorer, graph.x / (graph.x.abs().sum(1, keepdim=True) + 0.01)
+    strategy = strategy_on(graph, "pc-gnn", device, preset="paper", oversampling=2, **mode)
+    scorer, scaled = strategy.network.slots["neighbours"].scorer, graph.x / (graph.x.abs().sum(1, keepdim=True) + 0.01)
     values, members = scorer(scaled.to(device))[:, 0].cpu(), (graph.labels == 1).nonzero()[:, 0]
-    for target, listed in zip((22, 55), gained_by(monkeypatch, passes, torch.tensor([22, 55])), strict=True):
+    for target, listed in zip((22, 55), gained_by(monkeypatch, strategy, torch.tensor([22, 55])), strict=True):
         # Two neighbours make k = 2, so the target gains four anomalies, of which it is the first.
         nearest = members[(values[members] - values[target]).abs().argsort()[1:4]]
         assert sorted(listed) == sorted([target - 1, target + 1, *nearest.tolist()])
@@ -132,9 +132,9 @@ def test_pc_gnn_gains_the_nearest_of_all_training_anomalies(monkeypatch, device,
 @pytest.mark.parametrize("targets", [[11, 22, 5, 6], [5, 6]], ids=["both classes", "no anomaly"])
 def test_h2s_prototypes_are_the_means_of_all_training_nodes_in_any_batch(monkeypatch, device, targets):
     graph, settings = few_anomalies(varied()), {"dropout": 0, "layers": 1}
-    whole = passes_on(graph, "h2-fdetector", device, **settings)
+    whole = strategy_on(graph, "h2-fdetector", device, **settings)
     logits = whole.network.outputs(whole.prepared)["logits"].detach().cpu()
-    batched, seen = passes_on(graph, "h2-fdetector", device, batches=EVERYTHING, **settings), []
+    batched, seen = strategy_on(graph, "h2-fdetector", device, batches=EVERYTHING, **settings), []
     part = batched.network.slots["prototype"]
     part.register_forward_hook(lambda _, given, loss: seen.append((given[0].memo(part, None), loss)))
     batched.step_loss(torch.tensor(targets), 0, 0).backward()
@@ -147,10 +147,10 @@ def test_h2s_prototypes_are_the_means_of_all_training_nodes_in_any_batch(monkeyp
 def test_h2_in_one_batch_of_all_training_nodes_is_full_batch():
     results = []
     for mode in ({}, {"batches": EVERYTHING}):
-        passes = passes_on(few_anomalies(varied()), "h2-fdetector", dropout=0, sampler="all", **mode)
+        strategy = strategy_on(few_anomalies(varied()), "h2-fdetector", dropout=0, sampler="all", **mode)
         torch.manual_seed(1)
-        nodes, network = torch.arange(900), passes.network.train()
-        loss = passes.step_loss(nodes, 0, 0) if mode else network.objective(passes.prepared, nodes)
+        nodes, network = torch.arange(900), strategy.network.train()
+        loss = strategy.step_loss(nodes, 0, 0) if mode else network.objective(strategy.prepared, nodes)
         results.append(with_gradient(network, loss))
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
 

@@ -1,7 +1,7 @@
 """Figures of spectra. They belong to no pyplot window, and names in them are never read as mathematics."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,9 +10,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gadkit.analysis.spectral.signals import chosen
 
-if TYPE_CHECKING:
-    from gadkit.analysis.spectral.drop import Drop, DropExperiment
-    from gadkit.analysis.spectral.energy import RelationSpectrum, Spectrum
+# The results in energy.py and drop.py, which import this module when they are asked for a plot.
+Result: TypeAlias = Any
 
 RELATIONS_SHOWN = 12
 _FEATURES_NAMED = 10
@@ -22,7 +21,7 @@ _PANEL_INCHES = (3.9, 3.0)
 _MAIN, _ACCENT, _FAINT = "#2b6cb0", "#c53030", "#a0aec0"
 
 
-def spectrum_figure(result: "Spectrum", drop: "DropExperiment | None") -> Figure:
+def spectrum_figure(result: Result, drop: Result | None) -> Figure:
     figure, rows = _panels(list(result.relations), 3 if drop is None else 4)
     for name, row in rows.items():
         relation = result.relations[name]
@@ -38,7 +37,7 @@ def spectrum_figure(result: "Spectrum", drop: "DropExperiment | None") -> Figure
     return figure
 
 
-def drop_figure(result: "DropExperiment") -> Figure:
+def drop_figure(result: Result) -> Figure:
     figure, rows = _panels(list(result.relations), 1)
     figure.set_figwidth(1.5 * _PANEL_INCHES[0])
     for name, (axes,) in rows.items():
@@ -46,7 +45,7 @@ def drop_figure(result: "DropExperiment") -> Figure:
     return figure
 
 
-def comparison_figure(spectra: Mapping[str, "Spectrum"], relation_name: str | None) -> Figure:
+def comparison_figure(spectra: Mapping[str, Result], relation_name: str | None) -> Figure:
     figure, rows = _panels([""], 2)
     energy_axes, ratio_axes = rows[""]
     labels, top = [], 0.0
@@ -78,13 +77,13 @@ def _panels(names: Sequence[str], columns: int) -> tuple[Figure, dict[str, Any]]
     return figure, dict(zip(shown, rows, strict=True))
 
 
-def _curves(relation: "RelationSpectrum") -> tuple[np.ndarray, np.ndarray]:
+def _curves(relation: Result) -> tuple[np.ndarray, np.ndarray]:
     edges = relation.bin_edges
     cutoffs = np.interp(np.linspace(0, len(edges) - 1, 200)[1:], np.arange(len(edges)), edges)
     return cutoffs, relation.low_frequency_ratio(cutoffs)
 
 
-def _draw_ratios(axes: Axes, relation: "RelationSpectrum") -> None:
+def _draw_ratios(axes: Axes, relation: Result) -> None:
     cutoffs, ratios = _curves(relation)
     # Of many features, an even sample from the smoothest to the roughest.
     ranks = np.linspace(0, len(ratios) - 1, min(len(ratios), _CURVES_SHOWN)).round().astype(int)
@@ -94,7 +93,7 @@ def _draw_ratios(axes: Axes, relation: "RelationSpectrum") -> None:
     _title(axes, "Low-frequency ratio")
 
 
-def _draw_areas(axes: Axes, relation: "RelationSpectrum", features: Sequence[str]) -> None:
+def _draw_areas(axes: Axes, relation: Result, features: Sequence[str]) -> None:
     rows = np.argsort(-relation.high_frequency_area, kind="stable")[:_FEATURES_NAMED]
     axes.barh(range(len(rows)), relation.high_frequency_area[rows], color=_MAIN)
     _name_rows(axes, rows, features)
@@ -102,7 +101,7 @@ def _draw_areas(axes: Axes, relation: "RelationSpectrum", features: Sequence[str
     _title(axes, "Roughest features")
 
 
-def _draw_drop(axes: Axes, drop: "Drop", features: Sequence[str], title: str) -> None:
+def _draw_drop(axes: Axes, drop: Result, features: Sequence[str], title: str) -> None:
     rows = drop.ranking[:_FEATURES_NAMED]
     places = np.arange(len(rows))
     axes.axvline(0, color=_FAINT, linewidth=0.6)

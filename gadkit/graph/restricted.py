@@ -1,6 +1,6 @@
 """The part of a relation around some nodes, renumbered in rising order. Every node keeps its true degree.
 
-Only the inner nodes have their lists, which may be samples. The others form the rim, and are there to be read.
+Only the inner nodes have their lists, which may be samples. The others form the boundary, and are there to be read.
 """
 
 from collections.abc import Sequence
@@ -29,16 +29,16 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Excerpt(Adjacency):
+class RestrictedAdjacency(Adjacency):
     origin: Origin
     # The same entries, before a sample's weights were raised to add up to the degree.
     plain: Adjacency
     looped: bool = False
-    # For one side of a directed relation, the excerpt of the relation itself.
-    both: "Excerpt | None" = None
+    # For one side of a directed relation, the rows of the relation itself.
+    both: "RestrictedAdjacency | None" = None
 
     @classmethod
-    def of(cls, plain: Adjacency, origin: Origin, both: "Excerpt | None" = None) -> "Excerpt":
+    def of(cls, plain: Adjacency, origin: Origin, both: "RestrictedAdjacency | None" = None) -> "RestrictedAdjacency":
         weights = plain.weights
         if origin.cut is not None:
             cut = origin.cut.nonzero()[:, 0]
@@ -63,40 +63,40 @@ class Excerpt(Adjacency):
         return self.origin.nodes.to(self.device)
 
     @property
-    def symmetrised(self) -> "Excerpt":
+    def symmetrised(self) -> "RestrictedAdjacency":
         return self.both or self
 
-    def explicit(self, limit: int, seed: int) -> "Excerpt":
+    def explicit(self, limit: int, seed: int) -> "RestrictedAdjacency":
         whole = self.origin.whole
         if not isinstance(whole, Cliques):
             return self
-        return Excerpt.of(self.plain, replace(self.origin, whole=whole.ring(limit, seed)))
+        return RestrictedAdjacency.of(self.plain, replace(self.origin, whole=whole.ring(limit, seed)))
 
-    def with_self_loops(self) -> "Excerpt":
+    def with_self_loops(self) -> "RestrictedAdjacency":
         rows = super().with_self_loops()
         return replace(self, offsets=rows.offsets, columns=rows.columns, weights=rows.weights, looped=True)
 
-    def in_units(self, unit: float) -> "Excerpt":
+    def in_units(self, unit: float) -> "RestrictedAdjacency":
         if self.plain.weights is None or unit == 1:
             return self
         origin = replace(self.origin, unit=self.origin.unit * unit)
-        return Excerpt.of(self.plain.in_units(unit), origin, self.both and self.both.in_units(unit))
+        return RestrictedAdjacency.of(self.plain.in_units(unit), origin, self.both and self.both.in_units(unit))
 
-    def to(self, device: torch.device) -> "Excerpt":
+    def to(self, device: torch.device) -> "RestrictedAdjacency":
         if device == self.device:
             return self
-        moved = cast(Excerpt, super().to(device))
+        moved = cast(RestrictedAdjacency, super().to(device))
         return replace(moved, plain=self.plain.to(device), both=self.both and self.both.to(device))
 
-    def moved(self, move: Move) -> "Excerpt":
+    def moved(self, move: Move) -> "RestrictedAdjacency":
         """With what it knows of the whole graph, which stays behind."""
-        other = replace(cast(Excerpt, super().moved(move)), plain=move(self.plain), both=move(self.both))
+        other = replace(cast(RestrictedAdjacency, super().moved(move)), plain=move(self.plain), both=move(self.both))
         vars(other).update(degree=move(self.degree), full_counts=move(self.full_counts))
         return other
 
     @classmethod
-    def merged(cls, parts: Sequence["Excerpt"]) -> "Excerpt":
-        """Of `explicit` excerpts over the same nodes."""
+    def merged(cls, parts: Sequence["RestrictedAdjacency"]) -> "RestrictedAdjacency":
+        """Of `explicit` ones over the same nodes."""
         origins = [part.origin for part in parts]
         cuts = [origin.cut for origin in origins if origin.cut is not None]
         whole = Merged([(cast(Lists, origin.whole), origin.unit) for origin in origins])
@@ -106,7 +106,7 @@ class Excerpt(Adjacency):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CliquesExcerpt(Cliques):
+class RestrictedCliques(Cliques):
     """Shared keys, with every member of the inner nodes' cliques."""
 
     whole: Cliques
@@ -117,11 +117,11 @@ class CliquesExcerpt(Cliques):
     def degree(self) -> Tensor:
         return self.whole.degree_of(self.nodes).to(self.device)
 
-    def explicit(self, limit: int, seed: int) -> Excerpt:
+    def explicit(self, limit: int, seed: int) -> RestrictedAdjacency:
         ring = self.whole.ring(limit, seed)
         lists = ring.lists_of(self.nodes[self.inner])
         plain = placed(lists, self.inner, torch.searchsorted(self.nodes, lists.columns), len(self.nodes))
-        return Excerpt.of(plain, Origin(ring, self.nodes)).to(self.device)
+        return RestrictedAdjacency.of(plain, Origin(ring, self.nodes)).to(self.device)
 
 
 def placed(lists: Adjacency, rows: Tensor, columns: Tensor, num_nodes: int) -> Adjacency:

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from gadkit import ranks
 from gadkit.errors import InputError
+from gadkit.features.schema import Schema
 from gadkit.graph import Edges, Graph
 from gadkit.training.network import Network
-from gadkit.training.passes.partitioned import OnRanks
-from gadkit.training.passes.strategy import Passes
-from gadkit.training.passes.whole import Whole
 from gadkit.training.randomness import seeded
-from gadkit.training.schema import Schema
+from gadkit.training.strategies.partitioned import OnRanks
+from gadkit.training.strategies.strategy import Strategy
+from gadkit.training.strategies.whole import Whole
 
 _CPU = torch.device("cpu")
 _NODES_PER_RANK = 24
@@ -64,13 +64,13 @@ def _tiny_graph(schema: Schema, num_nodes: int, labelled: bool) -> Graph:
     return Graph(x, relations, (torch.arange(num_nodes) % 3 == 0).long() if labelled else None)
 
 
-def _results(kind: type[Passes], network: Network, graph: Graph, schema: Schema, seed: int) -> list[Tensor]:
+def _results(kind: type[Strategy], network: Network, graph: Graph, schema: Schema, seed: int) -> list[Tensor]:
     """The scores, and the gradient of one step."""
     network = copy.deepcopy(network)
     with seeded(seed, _CPU):
-        passes = kind(network, graph, schema, 0, _CPU, training=True)
+        strategy = kind(network, graph, schema, 0, _CPU, training=True)
         network.train()
-        next(passes.losses(0)).backward()
+        next(strategy.losses(0)).backward()
         with torch.no_grad():
-            scores = passes.scores(torch.arange(graph.num_nodes))
+            scores = strategy.scores(torch.arange(graph.num_nodes))
     return [scores, torch.cat([each.grad.flatten() for each in network.parameters() if each.grad is not None])]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gadkit.hooks import Planning, State
 from gadkit.scaling import ReceptiveField
-from gadkit.training.passes.strategy import Passes
+from gadkit.training.strategies.strategy import Strategy
 
 T = TypeVar("T")
 Memos = dict[Hashable, Callable[[State], object]]
@@ -22,7 +22,7 @@ _NODES_PER_TARGET = 4
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 64, 1 << 15
 
 
-class SubgraphSteps(Passes):
+class SubgraphSteps(Strategy):
     # The whole graph's labels and relations, on the host.
     whole: State
 

@@ -15,7 +15,7 @@ from gadkit.graph.transfer import on_host, upload
 from gadkit.hooks import Part, Planning, State
 from gadkit.hooks.state import is_node_value
 from gadkit.scaling import ReceptiveField
-from gadkit.training.passes.subgraphs import SubgraphSteps
+from gadkit.training.strategies.subgraphs import SubgraphSteps
 
 # Cutting a subgraph out pays if it has at most this share of the nodes.
 _SUBGRAPH_SHARE = 0.4

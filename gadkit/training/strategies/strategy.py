@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from gadkit import ranks
+from gadkit.features.schema import Schema
 from gadkit.graph import Graph
 from gadkit.training.network import Network
 from gadkit.training.randomness import seeded
-from gadkit.training.schema import Schema
 
 
-class Passes:
+class Strategy:
     """Takes nodes on the graph's device. The network is on `device`."""
 
     def __init__(

@@ -16,7 +16,7 @@ from gadkit.parts.scaling import sample_rows
 from gadkit.scaling import ReceptiveField
 from gadkit.scaling.layerwise import Layer, NodeRun, layers_of, layerwise_scores
 from gadkit.training.network import SCORING_BATCH, Network
-from gadkit.training.passes.subgraphs import SubgraphSteps
+from gadkit.training.strategies.subgraphs import SubgraphSteps
 
 _FIRST_TARGETS, _PROBES = 64, 16
 
@@ -38,8 +38,8 @@ class Batched(SubgraphSteps):
         waiting = network.start_before_first_hop(self._unprepared(rows.graph.to(self.device)))
         del rows
         if any(type(part).start is not Part.start for part in waiting):
-            field = self._large_field(self.whole.train_nodes)
-            network.start_the_rest(upload(self._unprepared(field.graph).around(field.targets), self.device))
+            subgraph = self._large_subgraph(self.whole.train_nodes)
+            network.start_the_rest(upload(self._unprepared(subgraph.graph).around(subgraph.targets), self.device))
         network.sampler.start(self.whole)
 
     def losses(self, epoch: int) -> Iterator[Tensor]:
@@ -56,7 +56,7 @@ class Batched(SubgraphSteps):
         return scores.to(nodes.device)
 
     def finish(self) -> None:
-        state = self.state_of(self._large_field(torch.arange(self.graph.num_nodes)))
+        state = self.state_of(self._large_subgraph(torch.arange(self.graph.num_nodes)))
         self.network.outputs(state, finish=True, targets=state.targets)
         self.agree()
 
@@ -94,7 +94,7 @@ class Batched(SubgraphSteps):
         if layers := self._layers_for(nodes):
             loss = cast(Loss, self.network.slots["loss"])
             return layerwise_scores(layers, self._runs, self.graph.num_nodes, loss.score)[nodes]
-        return self._in_fields(nodes)
+        return self._in_subgraphs(nodes)
 
     def _layers_for(self, nodes: Tensor) -> list[Layer]:
         """No layers if the nodes' own subgraphs read less than layer-wise inference of all nodes would."""
@@ -102,7 +102,7 @@ class Batched(SubgraphSteps):
         if hops < 2 or hops != network.exact_hops or graph.num_nodes <= _most_nodes(network, graph):
             return []
         probes = nodes[:: max(1, len(nodes) // _PROBES)][:_PROBES]
-        near, far = (_scoring_field(network, graph, probes, reach, self.seed) for reach in (1, hops))
+        near, far = (_scoring_subgraph(network, graph, probes, reach, self.seed) for reach in (1, hops))
         if len(nodes) * len(far.nodes) < graph.num_nodes * len(near.nodes):
             return []
         layers = layers_of(network.eval().parts, network.num_fixed, self._unprepared(near.graph.to(self.device)))
@@ -111,31 +111,37 @@ class Batched(SubgraphSteps):
     def _runs(self, hops: int, with_features: bool) -> Iterator[NodeRun]:
         graph, everyone = self.graph, torch.arange(self.graph.num_nodes)
         labels = graph.labels if self.network.reads_labels else torch.full_like(everyone, -1)
-        for field in scoring_fields(self.network, graph, everyone, self.seed, hops=hops, most_targets=SCORING_BATCH):
-            values = dict.fromkeys("xh", field.graph.x) if with_features else {}
-            nodes = take(labels, field.nodes), field.targets, field.targets
-            state = State(values, field.relations, field.relations, *nodes, self.schema.category_counts, self.seed)
-            first = int(field.nodes[field.targets[0]])
-            yield NodeRun(slice(first, first + len(field.targets)), field.nodes, upload(state, self.device))
+        for subgraph in scoring_subgraphs(
+            self.network, graph, everyone, self.seed, hops=hops, most_targets=SCORING_BATCH
+        ):
+            values = dict.fromkeys("xh", subgraph.graph.x) if with_features else {}
+            nodes = take(labels, subgraph.nodes), subgraph.targets, subgraph.targets
+            state = State(
+                values, subgraph.relations, subgraph.relations, *nodes, self.schema.category_counts, self.seed
+            )
+            first = int(subgraph.nodes[subgraph.targets[0]])
+            yield NodeRun(slice(first, first + len(subgraph.targets)), subgraph.nodes, upload(state, self.device))
 
-    def _in_fields(self, nodes: Tensor) -> Tensor:
+    def _in_subgraphs(self, nodes: Tensor) -> Tensor:
         scores = []
-        for field in scoring_fields(self.network, self.graph, nodes, self.seed):
-            state = self.state_of(field)
+        for subgraph in scoring_subgraphs(self.network, self.graph, nodes, self.seed):
+            state = self.state_of(subgraph)
             scores.append(self.network.scores(state, state.targets))
-            # Validation asks for the same nodes again, and a small graph gives them in one field.
+            # Validation asks for the same nodes again, and a small graph gives them in one subgraph.
             if self.graph.num_nodes <= _most_nodes(self.network, self.graph):
                 self._kept = nodes, state
-            del field, state
+            del subgraph, state
         return torch.cat(scores)
 
-    def _large_field(self, nodes: Tensor) -> ReceptiveField:
+    def _large_subgraph(self, nodes: Tensor) -> ReceptiveField:
         """Around as many of `nodes`, drawn by the seed, as scoring takes at once."""
         drawn = nodes[torch.randperm(len(nodes), generator=torch.Generator().manual_seed(self.seed))]
-        return next(scoring_fields(self.network, self.graph, drawn, self.seed, _most_nodes(self.network, self.graph)))
+        return next(
+            scoring_subgraphs(self.network, self.graph, drawn, self.seed, _most_nodes(self.network, self.graph))
+        )
 
 
-def scoring_fields(
+def scoring_subgraphs(
     network: Network,
     graph: Graph,
     nodes: Tensor,
@@ -144,21 +150,21 @@ def scoring_fields(
     hops: int | None = None,
     most_targets: int | None = None,
 ) -> Iterator[ReceptiveField]:
-    """The fields of consecutive runs of `nodes`, each about as large as a training step's can be."""
+    """The subgraphs of consecutive runs of `nodes`, each about as large as a training step's can be."""
     most, first = _most_nodes(network, graph), 0
     size = len(nodes) if graph.num_nodes <= most else size
     while first < len(nodes):
         targets = nodes[first : first + size][:most_targets]
-        field = _scoring_field(network, graph, targets, network.batch_hops if hops is None else hops, seed)
-        room = most / len(field.nodes)
+        subgraph = _scoring_subgraph(network, graph, targets, network.batch_hops if hops is None else hops, seed)
+        room = most / len(subgraph.nodes)
         if room >= 1 or len(targets) == 1:
-            yield field
+            yield subgraph
             first += len(targets)
-        del field
+        del subgraph
         size = max(1, int(len(targets) * min(0.9 * room, 4)))
 
 
-def _scoring_field(network: Network, graph: Graph, targets: Tensor, hops: int, seed: int) -> ReceptiveField:
+def _scoring_subgraph(network: Network, graph: Graph, targets: Tensor, hops: int, seed: int) -> ReceptiveField:
     sampler = cast(BatchSampler, network.batch_sampler).eval()
     return cast(ReceptiveField, sampler.field(graph, targets, hops, seed, network.reads_sides))
 

@@ -9,10 +9,10 @@ from gadkit.hooks import State
 from gadkit.ranks import Ranks
 from gadkit.scaling.partitions import Share, balanced_partition
 from gadkit.training.network import SCORING_BATCH
-from gadkit.training.passes.strategy import Passes
+from gadkit.training.strategies.strategy import Strategy
 
 
-class OnRanks(Passes):
+class OnRanks(Strategy):
     def prepare(self, training: bool) -> None:
         graph, counts = self.graph, self.schema.category_counts
         structures = [relation.structure for relation in graph.relations.values()]
