@@ -8,6 +8,7 @@ import numpy as np
 from gadkit.graph.mapped import runs
 from gadkit.graph.table_spec import STEPS, TableSpec
 from gadkit.io.tables import Records
+from gadkit.tables.labelling import type_codes
 
 _MORE_MISSING, _OTHER_SPAN = 0.25, 3
 _SAMPLE_ROWS = 1_000_000
@@ -16,6 +17,11 @@ _SAMPLE_ROWS = 1_000_000
 def with_statistics(spec: TableSpec, records: Records) -> TableSpec:
     """With each column's share of missing values or unseen categories, and the time that 80% of the edges cover."""
     named, spans = dict(records.columns), []
+    if len(spec.listed_types) > 1:
+        # A type's own columns are missing for all the others.
+        types = type_codes(records.ids[: records.num_listed], spec)
+        for code, kind in enumerate(spec.types):
+            named |= {name: named[name][types == code] for name in named if name.startswith(f"{kind}: ")}
     for own in spec.edges:
         for column in own.columns:
             named[name := f"{own.name}: {column.name}"] = records.edges[own.name].columns[column.name]

@@ -22,8 +22,9 @@ AS_NUMBERS = {"seconds": (_DAY, 0), "milliseconds": (_DAY * 10**3, 0), "microsec
 AS_NUMBERS |= {"nanoseconds": (_DAY * 10**9, 0), EXCEL: (1, -25_569)}
 NUMERIC_ORDERS = {"day first": ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), "month first": ("%m/%d/%Y", "%m-%d-%Y")}
 _YEAR_FIRST = "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"
-_MONTH_NAMED = "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y", "%A, %B %d, %Y"
-_MONTH_NAMED += "%b %d %Y", "%B %d %Y", "%a %b %d %Y", "%A, %d %B %Y", "%d/%b/%Y", "%d. %B %Y"
+_MONTH_NAMED: tuple[str, ...] = "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y"
+_MONTH_NAMED += "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%a %b %d %Y", "%A, %B %d, %Y"
+_MONTH_NAMED += "%A, %d %B %Y", "%d/%b/%Y", "%d. %B %Y"
 # Times that `_PARTS` cannot take apart, and how it can: 20240131T0930, Wed Jan 31 09:30:00 UTC 2024, January 31st.
 _RESPELLINGS = (
     (r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),

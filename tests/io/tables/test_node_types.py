@@ -141,3 +141,12 @@ def test_labels_go_to_the_type_that_their_column_names(write):
     labels = write("l.csv", "item_id,label|1,1|2,0")
     graph = read_tables("users.csv", "orders.csv", labels=labels, types={"user_id": "user"}).graph
     assert graph.ids[graph.y.numpy() >= 0].tolist() == ["item:1", "item:2"]
+
+
+def test_missing_values_are_counted_within_a_type(write):
+    users, edges = "user_id,age,fraud|" + "|".join(f"{at},{at},{at % 2}" for at in range(20)), "user_id,item_id|1,1"
+    nodes = {"user": write("users.csv", users), "item": "items.csv"}
+    model = gadkit.detector("mlp", epochs=1).fit(read_tables(nodes, write("e.csv", edges), label="fraud").graph)
+    nodes = {"user": write("one.csv", "user_id,age|1,30"), "item": write("items.csv", "item,age,plan|1,,a|9,,b")}
+    (warning,) = read_tables(nodes, "e.csv", like=model).summary.warnings
+    assert "'item: age' is empty or new to the model in 100% of the rows, against 0%" in warning
