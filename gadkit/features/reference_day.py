@@ -17,7 +17,11 @@ _NEVER = (datetime(2100, 1, 1, tzinfo=UTC) - _EPOCH).days
 _STRAY_SHARE, _STRAY_DAYS = 0.01, 30
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 # Such dates do not tell when a table was made.
-_NOT_RECENT = re.compile(r"birth|born|expir|maturity|deadline|(?<![a-z])(dob|due|until|valid|next)(?![a-z])", re.I)
+_NOT_RECENT = re.compile(
+    r"birth|born|expir|maturity|deadline|expected|estimated|scheduled|planned|renewal"
+    r"|(?<![a-z])(dob|due|until|valid|next|exp|expdate|duedate|eta)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def shown(day: float) -> str:

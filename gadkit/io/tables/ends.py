@@ -9,6 +9,7 @@ from gadkit.io.tables.node_types import are_of_one_kind, stated_type
 from gadkit.io.tables.numbers import GAPS
 from gadkit.io.tables.opening import Sources
 from gadkit.io.tables.records import Records
+from gadkit.io.tables.roles import others
 from gadkit.io.tables.table import Table, literals
 
 
@@ -35,6 +36,18 @@ def require_known_kinds(sources: Sources, spec: TableSpec, links: Records, is_la
             raise _question(table, left, other, right, shared, ("A", "B"), is_later)
     if spec.types and not is_later:
         _require_implied_types_apart(sources, spec)
+        _warn_of_third_ends(sources, spec)
+
+
+def _warn_of_third_ends(sources: Sources, spec: TableSpec) -> None:
+    for own in spec.edges:
+        table = sources.edges[own.name]
+        for name in others(table, [own.source, own.target, *spec.options.ignore]):
+            if stated_type(name, spec.options):
+                table.warn(
+                    f"{name!r} has a type, but links nothing: a row of {table.title} has only two ends. To link it, "
+                    f"give {own.source!r} and {name!r} as an edge table of their own."
+                )
 
 
 def _require_implied_types_apart(sources: Sources, spec: TableSpec) -> None:

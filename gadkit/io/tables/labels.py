@@ -13,7 +13,7 @@ from gadkit.io.tables.numbers import GAPS, NO, YES
 from gadkit.io.tables.opening import Sources
 from gadkit.io.tables.roles import find_id, find_label, others, present
 from gadkit.io.tables.summary import listed
-from gadkit.io.tables.table import Table
+from gadkit.io.tables.table import Table, literals
 
 _MOST_VALUES = 100
 
@@ -61,12 +61,19 @@ def read_labels(sources: Sources, spec: TableSpec, ids: Ids) -> tuple[np.ndarray
         y[: len(labels)] = labels
     else:
         name = _id_column(table, spec.options)
-        default = only(spec.labelled_types or spec.listed_types)
-        known = dict.fromkeys(spec.types, "") | sources.id_columns
-        kind = type_of(table, name, spec.options, known, default) if spec.types else ""
-        nodes = _matched(table.typed(name, kind), name, ids, labels)
+        nodes = _matched(_typed(table, name, sources, spec) if spec.types else table, name, ids, labels)
         y[nodes[nodes >= 0]] = labels[nodes >= 0]
     return y, nodes
+
+
+def _typed(table: Table, name: str, sources: Sources, spec: TableSpec) -> Table:
+    """With each id's type before it. A column may give it, as that of scores.csv does."""
+    for types in present(table, ("type", "node_type", "node type")):
+        if table.anywhere(f"{table.text(types)} IN ({literals(spec.types)})"):
+            table.assign("type", types)
+            return table.rewritten(name, f"({table.text(types)} || ':' || {table.text(name)})")
+    known, default = dict.fromkeys(spec.types, "") | sources.id_columns, only(spec.labelled_types or spec.listed_types)
+    return table.typed(name, type_of(table, name, spec.options, known, default))
 
 
 def require_training_labels(sources: Sources, options: Options, ids: np.ndarray, y: np.ndarray | None) -> None:

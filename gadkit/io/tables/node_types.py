@@ -74,10 +74,13 @@ def type_of(table: Table, name: str, options: Options, known: Mapping[str, str],
     )
 
 
-def stacked(tables: dict[str, tuple[Table, str]], shared: Collection[str]) -> tuple[Table, str]:
+def stacked(
+    tables: dict[str, tuple[Table, str]], shared: Collection[str], trained: Collection[str]
+) -> tuple[Table, str]:
     """One node table and its column of ids, from those of each type.
 
-    With several types, a column is called after its type, unless it is a label or its folded name is `shared`.
+    With several types, a column is called after its type, unless it is a label or its folded name is `shared`. The
+    columns that a model was `trained` with keep their names.
     """
     named: dict[str, dict[str, Column]] = {}
     for kind, (table, ids) in tables.items():
@@ -87,7 +90,8 @@ def stacked(tables: dict[str, tuple[Table, str]], shared: Collection[str]) -> tu
             return table.typed(ids, kind), ids
         named[kind] = {"id": table.typed(ids, kind).column(ids)}
         for own in (column for column in table.columns if column.name != ids):
-            is_shared = folded(own.name) in shared or looks_like_label(table, own.name)
+            is_shared = folded(own.name) in {*shared, *trained} or looks_like_label(table, own.name)
+            is_shared &= folded(f"{kind}: {own.name}") not in trained
             named[kind][folded(own.name) if is_shared and folded(own.name) != "id" else f"{kind}: {own.name}"] = own
     types = {name: own.type for columns in named.values() for name, own in columns.items()}
     parts = []

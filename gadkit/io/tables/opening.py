@@ -64,7 +64,8 @@ def open_sources(
     if nodes:
         tables = [(kind if typed else "", opened(source, "node")) for kind, source in nodes]
         whole = _by_type(tables, typed, options, known)
-        node_table, ids = stacked(whole, _shared_columns(options, known)) if typed else whole[""]
+        features = {folded(column.name) for column in known.columns}
+        node_table, ids = stacked(whole, _shared_columns(options), features) if typed else whole[""]
         node_table, id_columns = node_table.counted(), {kind: name for kind, (_, name) in whole.items() if typed}
         holding_ids.append((node_table, ids))
     elif known.columns or options.link_by:
@@ -98,11 +99,11 @@ def _by_type(
     return {kind: (table, id_column(table, kind, options)) for kind, table in whole.items()}
 
 
-def _shared_columns(options: Options, known: TableSpec) -> set[str]:
-    """Those that an option names, unless the model has them for each type apart."""
+def _shared_columns(options: Options) -> set[str]:
+    """Those that an option names."""
     named = [name for option in _NAMING_COLUMNS for name in _named(options, option)]
     named += [each.partition("=")[0] for each in options.missing if "=" in each]
-    return set(map(folded, named)) - {folded(column.name.partition(": ")[2]) for column in known.columns}
+    return set(map(folded, named))
 
 
 def _has_types(nodes: list[Named], options: Options) -> bool:

@@ -109,9 +109,12 @@ class Table:
 
     def typed(self, name: str, kind: str) -> "Table":
         """With the type, if there is one, before each id of the column."""
-        column = self.column(name)
-        ids = Column(column.name, f"({literals([kind + ':'])} || {self.text(name)})") if kind else column
-        return replace(self, columns=tuple(ids if each is column else each for each in self.columns))
+        return self.rewritten(name, f"({literals([kind + ':'])} || {self.text(name)})") if kind else self
+
+    def rewritten(self, name: str, text: str) -> "Table":
+        """With other SQL for the column's text."""
+        old = self.column(name)
+        return replace(self, columns=tuple(Column(old.name, text) if each is old else each for each in self.columns))
 
     def fill(self, out: np.ndarray, expression: str, source: str | None = None) -> int | None:
         """Writes each row's value to `out`, or gives the first row where it is NULL. `source` has the same rows."""

@@ -95,9 +95,10 @@ def _separated(lines: list[str], title: str, hints: Hints) -> tuple[str, list[Ro
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
 
     def rows_by(separator: str) -> list[Row]:
-        quoting, escape = csv.QUOTE_NONE if hints.quoting == "none" else csv.QUOTE_MINIMAL, QUOTINGS[hints.quoting][1]
-        text = (line.replace(escape * 2, "").replace(f'{escape}"', "") for line in lines) if escape == "\\" else lines
-        rows = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=separator != " ")
+        escape, quote = "\\" if hints.quoting == "backslash" else None, QUOTINGS[hints.quoting][0] or None
+        rows = csv.reader(
+            lines, delimiter=separator, quotechar=quote, escapechar=escape, skipinitialspace=separator != " "
+        )
         return [[cell.strip() for cell in row] for row in rows]
 
     def start(rows: list[Row]) -> tuple[int, bool]:

@@ -168,3 +168,8 @@ def test_other_ways_to_quote_are_asked_about(write, text, quoting, cell):
     with pytest.raises(InputError, match=f"row 2.*--quoting {quoting}"):
         read_tables(write("n.csv", text))
     assert read_tables("n.csv", quoting=quoting).graph.categories == {"x": (cell, "c")}
+
+
+def test_the_expiry_of_cards_does_not_tell_the_day(write):
+    edges = write("e.csv", "src,dst,at,card_exp_date|a,b,2024-01-31,2028-01-31")
+    assert "Ages count from 2024-01-31" in str(read_tables(edges=edges).summary)

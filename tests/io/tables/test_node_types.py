@@ -150,3 +150,21 @@ def test_missing_values_are_counted_within_a_type(write):
     nodes = {"user": write("one.csv", "user_id,age|1,30"), "item": write("items.csv", "item,age,plan|1,,a|9,,b")}
     (warning,) = read_tables(nodes, "e.csv", like=model).summary.warnings
     assert "'item: age' is empty or new to the model in 100% of the rows, against 0%" in warning
+
+
+def test_a_table_of_labels_may_give_each_type(write):
+    labels = write("l.csv", "id,type,label|1,user,1|2,item,0")
+    graph = read_tables("users.csv", "orders.csv", labels=labels, types="item_id=item").graph
+    assert graph.ids[graph.y.numpy() >= 0].tolist() == ["user:1", "item:2"]
+
+
+def test_a_column_keeps_its_name_whatever_rows_come_later(write):
+    nodes = {"user": "users.csv", "item": write("items.csv", "item,class|1,a|2,b|3,c|4,d")}
+    model = gadkit.detector("mlp", epochs=1).fit(read_tables(nodes, "orders.csv", label="fraud").graph)
+    write("items.csv", "item,class|2,b")
+    assert column(read_tables(nodes, "orders.csv", like=model).graph, "item: class")[3] == 1
+
+
+def test_a_third_end_is_named(write):
+    edges, types = write("e.csv", "source,target,card|1,1,1"), {"source": "user", "target": "shop", "card": "card"}
+    assert "'card' has a type, but links nothing" in str(read_tables(edges=edges, types=types).summary)
