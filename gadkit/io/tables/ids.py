@@ -44,15 +44,17 @@ class Ids:
 
     def damaged(self) -> tuple[int, str] | None:
         """An id that only edges name, and that stands for several or is one of two spellings, with its fault."""
-        rounded = f"key LIKE '%+__' AND regexp_matches(lower(key), '(^|:){ROUNDED}$')"
-        padded = f"CASE WHEN contains(key, chr(9)) OR contains(key, '\"') THEN {_UNPADDED} END IN (FROM {self.sql})"
-        for condition, fault in (
-            (rounded, "was rounded, as spreadsheets do, so different ids would merge. Export the column as text."),
-            (padded, "differs from another id only by tabs or quotes. Write the ids alike."),
-        ):
-            query = f"SELECT min(rowid) FROM {self.sql} WHERE rowid >= {self.num_listed} AND {condition}"
-            if (node := self.db.rows(query)[0][0]) is not None:
-                return node, fault
+        unlisted = f"FROM {self.sql} WHERE rowid >= {self.num_listed}"
+        rounded = f"{unlisted} AND key LIKE '%+__' AND regexp_matches(lower(key), '(^|:){ROUNDED}$')"
+        padded = f"{unlisted} AND (contains(key, chr(9)) OR contains(key, '\"'))"
+        for (node,) in self.db.rows(f"SELECT rowid {rounded} LIMIT 1"):
+            return node, "was rounded, as spreadsheets do, so different ids would merge. Export the column as text."
+        # The second query holds every id in memory.
+        if self.db.rows(f"{padded} LIMIT 1"):
+            for (node,) in self.db.rows(
+                f"SELECT rowid {padded} AND {_UNPADDED} IN (FROM {self.sql}) ORDER BY 1 LIMIT 1"
+            ):
+                return node, "differs from another id only by tabs or quotes. Write the ids alike."
         return None
 
     def near_misses(self) -> np.ndarray:
