@@ -20,7 +20,7 @@ _RICH_UP_TO, _LEAN_FROM = 15_000, 200_000
 _FOR_TREES = 4.0
 # This share of it is spent whatever validation shows, so that chance cannot make similar graphs differ much in time.
 _CERTAIN = 0.75
-_FEWEST_EPOCHS, _MOST_EPOCHS, _LEFT_TO_GAIN = 60, 300, 0.4
+_FEWEST_EPOCHS, _MOST_EPOCHS, _LEFT_TO_GAIN = 60, 300, 0.15
 
 
 class Role(NamedTuple):
@@ -33,16 +33,17 @@ class Role(NamedTuple):
 
 
 NETWORK = Role("network")
-_LATER = (Role("random", "own"), Role("deep", "best", True), NETWORK, Role("random", "best", True))
-_LAST = (Role("shallow", "best"), Role("deep", "best"), Role("random", "best"))
-_RICH = (
-    Role("shallow", optional=False),
-    Role("random"),
-    Role("shallow", "best", True, optional=False),
-    *_LATER,
-    *_LAST,
+_LATER = (
+    Role("small random", "own"),
+    Role("deep", "best", reads_labels=True),
+    NETWORK,
+    Role("shallow", "best", reads_labels=True),
+    Role("random", "own"),
+    Role("small random", "best"),
+    Role("deep", "best"),
 )
-_LEAN = (Role("medium", optional=False), Role("medium", "all", True, optional=False), *_LATER, *_LAST)
+_RICH = (Role("shallow", optional=False), Role("random"), Role("small random", "best", True, optional=False), *_LATER)
+_LEAN = (Role("medium", optional=False), Role("medium", "all", True, optional=False), *_LATER)
 
 
 @dataclass(frozen=True)

@@ -23,21 +23,21 @@ _TITLES = (
 )
 _STATISTICS = ("mean", "std", "max", "min")
 _MOST_SUMMARIES, _MOST_ROWS, _HASHED_COLUMNS = 96, 20_000, 16
-_FOLDS = 4
+_FOLDS = 6
 _PAIRS = list(combinations(range(_FOLDS), 2))
 
 
 class NeighbourRisk(Family, Filter):
     """Small boosters predict each node's risk from its values and its neighbours'; the columns summarise that risk.
 
-    A hash of a node's values puts it in one of four folds, on any graph, in any row order, and without ids. Each
+    A hash of a node's values puts it in one of six folds, on any graph, in any row order, and without ids. Each
     booster leaves out a pair of folds, and a node's risk comes from one that left out its fold. For a training row's
     columns it must have left out that row's fold too: neighbours look alike, so it would pass the row's label on.
     """
 
     hops, supervised = 3, True
 
-    def __init__(self, rounds: Count = 45) -> None:
+    def __init__(self, rounds: Count = 70) -> None:
         super().__init__()
         self.rounds = rounds
         # By the place in `_PAIRS` of the folds that they left out.
@@ -57,7 +57,7 @@ class NeighbourRisk(Family, Filter):
             if (others := ~np.isin(fold_of, pair)).any():
                 examples = Examples(table[others], Rows(rows.nodes, rows.labels[others], rows.weights[others]))
                 columns = list(range(table.shape[1]))
-                self.boosters[number] = Trees.grow("shallow", Schedule(0.15, self.rounds), columns, (), examples)
+                self.boosters[number] = Trees.grow("shallow", Schedule(0.1, self.rounds), columns, (), examples)
 
     def run(self, state: State) -> None:
         odds, _ = self._log_odds(state)

@@ -22,6 +22,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "medium": {"num_leaves": 24, "feature_fraction": 0.4, "max_bin": 63},
     "deep": {"num_leaves": 63, "feature_fraction": 0.3},
     "random": {"num_leaves": 31, "feature_fraction": 0.3, "extra_trees": True},
+    "small random": {"num_leaves": 8, "feature_fraction": 0.55, "extra_trees": True},
 }
 # A validation set with few anomalies can favour the very first round by chance.
 _LEAST_ROUNDS = 25
