@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,9 @@ _FEWEST_COLUMNS, _MOST_COLUMNS, _VALUES_AT_ONCE = 16, 4096, 1 << 25
 class Outliers:
     scale: Scale
     hub_degrees: list[int]
-    # Per measure, rising values and the inverse of the share of training nodes that reach each: (2, knots).
-    tails: list[Tensor]
+    # Per type of node and measure, rising values and the inverse of the share of its training nodes that reach
+    # each: (2, knots). Otherwise every node of a small type would be rare. Without types, the one name is empty.
+    tails: dict[str, list[Tensor]]
 
     reads_labels = False
     # Whether a neighbour is a hub depends on its own neighbours.
@@ -37,26 +39,37 @@ class Outliers:
 
     @classmethod
     def learn(cls, graph: Graph, schema: Schema) -> "Outliers":
-        nodes = sample(graph.num_nodes, _REFERENCE_NODES).to(graph.device)
+        members = {name: graph.of_types([name]).nonzero()[:, 0] for name in graph.type_names or ("",)}
+        drawn = torch.cat([own[sample(len(own), _REFERENCE_NODES)] for own in members.values()]).sort().values
+        nodes = drawn.to(graph.device)
         scale = scaler(list(schema.category_counts), FeatureStore(graph.x).subset(nodes), "standard")
-        model = cls(scale, [hub_degree(relation) for relation in graph.relations.values()], [])
-        return cls(scale, model.hub_degrees, [_tail(values) for values in model._measures(graph, nodes, False)])
+        model = cls(scale, [hub_degree(relation) for relation in graph.relations.values()], {})
+        measures = np.stack(model._measures(graph, nodes, False))
+        tails = {name: list(map(_tail, measures[:, graph.of_types([name])[drawn].numpy()])) for name in members}
+        return cls(scale, model.hub_degrees, tails)
 
     def scores(self, graph: Graph, nodes: Tensor, progress: bool) -> Tensor:
         """Minus the log of the harmonic mean of the tail shares, so one rare measure is enough for a high score."""
-        own, *linked = map(_rarity, self._measures(graph, nodes, progress), self.tails)
-        rarity = (own + np.sum(linked, 0) / len(graph.relations)) / 3
+        measures, rarity = np.stack(self._measures(graph, nodes, progress)), np.ones(len(nodes))
+        for name, tails in self.tails.items():
+            rows = graph.of_types([name] if name else graph.type_names)[nodes.cpu()].numpy()
+            own, *linked = map(_rarity, measures[:, rows], tails)
+            rarity[rows] = (own + np.sum(linked, 0) / len(graph.relations)) / 3
         return torch.from_numpy(np.log(rarity)).to(graph.device)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        tails = {f"tail.{number}": tail for number, tail in enumerate(self.tails)}
-        return {"hub_degrees": self.hub_degrees}, dict(self.scale.state_dict()) | tails
+        tails = {f"tail.{number}": tail for number, tail in enumerate(chain.from_iterable(self.tails.values()))}
+        return {"hub_degrees": self.hub_degrees, "types": list(self.tails)}, dict(self.scale.state_dict()) | tails
 
     @classmethod
     def restore(
         cls, schema: Schema, description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
     ) -> "Outliers":
-        tails = [tensors.pop(f"tail.{number}") for number in range(1 + 2 * len(schema.relations))]
+        count, types = 1 + 2 * len(schema.relations), description.get("types", [""])
+        tails = {
+            name: [tensors.pop(f"tail.{at * count + number}") for number in range(count)]
+            for at, name in enumerate(types)
+        }
         scale = scaler(list(schema.category_counts), method="standard")
         scale.load_state_dict(tensors)
         return cls(scale.to(device), description["hub_degrees"], tails)

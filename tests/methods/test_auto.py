@@ -197,3 +197,14 @@ def test_without_labels_each_kind_of_outlier_stands_out(tmp_path):
     assert {1, 2, *ring} <= set(model.score(Graph(x, {"links": links})).topk(16).indices.tolist())
     with pytest.raises(InputError, match="without labels"):
         model.importances()
+
+
+def test_without_labels_a_node_is_judged_against_its_own_type(tmp_path, device):
+    random, types = np.random.default_rng(0), np.repeat([0, 1], [900, 100])
+    x = random.normal(size=(1000, 4)) + 20 * types[:, None]
+    x[0, 0] -= 10
+    orders = np.stack([np.arange(2700) % 900, random.integers(900, 1000, 2700)])
+    graph = Graph(x, {"orders": orders}, node_type=types, type_names=["user", "shop"])
+    gadkit.detector("auto", device=device).fit(graph).save(tmp_path / "model.gadkit")
+    top = gadkit.load_detector(tmp_path / "model.gadkit").score(graph).topk(50).indices
+    assert 0 in top[:5] and (top >= 900).sum() <= 12
