@@ -27,14 +27,14 @@ class Role(NamedTuple):
     """One member of the ensemble. `best` stands for the columns that the boosters before it gained most from."""
 
     style: str
-    columns: Literal["all", "own", "best"] = "all"
+    columns: Literal["all", "own", "own and risk", "best"] = "all"
     reads_labels: bool = False
     optional: bool = True
 
 
 NETWORK = Role("network")
 _LATER = (
-    Role("small random", "own"),
+    Role("small random", "own and risk"),
     Role("deep", "best", reads_labels=True),
     NETWORK,
     Role("shallow", "best", reads_labels=True),

@@ -13,6 +13,7 @@ from gadkit.training import Method, Validation
 from gadkit_auto.blending import blend
 from gadkit_auto.effort import MOST_CELLS, NETWORK, Role, Workload, epoch_work
 from gadkit_auto.ensemble import Ensemble, Member
+from gadkit_auto.risk import NeighbourRisk
 from gadkit_auto.rows import Rows, sample
 from gadkit_auto.selection import best_columns, select
 from gadkit_auto.trees import Examples, Schedule, Trees, tree_work
@@ -114,7 +115,10 @@ def _row_limit(pipeline: Pipeline, work: Workload) -> int:
 
 
 def _columns(role: Role, pipeline: Pipeline, gains: np.ndarray, rows: int) -> list[int]:
-    columns = list(range(len(pipeline.own_columns) if role.columns == "own" else pipeline.label_free_width))
+    columns = list(range(pipeline.label_free_width if role.columns == "all" else len(pipeline.own_columns)))
+    if role.columns == "own and risk":
+        derived = enumerate(pipeline.derived, len(columns))
+        columns += [at for at, column in derived if isinstance(pipeline.families[column.family], NeighbourRisk)]
     if role.columns == "best":
         count = min(max(rows // _ROWS_PER_BEST_COLUMN, _FEWEST_BEST_COLUMNS), _MOST_BEST_COLUMNS)
         columns = best_columns(pipeline, gains, count)
