@@ -2,6 +2,8 @@
 
 from itertools import combinations, permutations
 
+import numpy as np
+
 from gadkit.errors import InputError
 from gadkit.graph.table_spec import TableSpec
 from gadkit.io.tables.edges import named_at_ends
@@ -11,6 +13,9 @@ from gadkit.io.tables.opening import Sources
 from gadkit.io.tables.records import Records
 from gadkit.io.tables.roles import others
 from gadkit.io.tables.table import Table, literals
+
+# A table, one of its ends, and which nodes that names.
+End = tuple[Table, str, np.ndarray]
 
 
 def require_known_kinds(sources: Sources, spec: TableSpec, links: Records, is_later: bool = False) -> None:
@@ -33,10 +38,23 @@ def require_known_kinds(sources: Sources, spec: TableSpec, links: Records, is_la
         start = 0 if table is other else links.num_listed
         if (both := first[start:] & second[start:]).any() and not is_settled(table, left, right):
             shared = f"{both.sum():,} ids, such as {links.ids[start + both.argmax()]!r},"
-            raise _question(table, left, other, right, shared, ("A", "B"), is_later)
+            raise _question(
+                table, left, other, right, f"{shared} appear in both {left!r} and {right!r}", ("A", "B"), is_later
+            )
+    for pair in zip(doubtful[::2], doubtful[1::2], strict=True):
+        _require_no_chance_matches(pair, links, is_later)
     if spec.types and not is_later:
         _require_implied_types_apart(sources, spec)
         _warn_of_third_ends(sources, spec)
+
+
+def _require_no_chance_matches(pair: tuple[End, End], links: Records, is_later: bool) -> None:
+    """If one end names the node table's rows, and only a few ids of the other do, those may be other things."""
+    for (table, left, first), (_, right, second) in permutations(pair):
+        usual, few = (nodes[: links.num_listed].sum() for nodes in (first, second))
+        if 2 * usual > first.sum() and 0 < 2 * few < second.sum():
+            shared = f"{few:,} ids of {right!r}, such as {links.ids[second.argmax()]!r}, are in the node table"
+            raise _question(table, left, table, right, f"{shared}, like those of {left!r}", ("A", "B"), is_later)
 
 
 def _warn_of_third_ends(sources: Sources, spec: TableSpec) -> None:
@@ -65,16 +83,17 @@ def _require_implied_types_apart(sources: Sources, spec: TableSpec) -> None:
         own, theirs = table.text(left), f"SELECT {other.text(right)} FROM {other.sql}"
         shared = f"SELECT {own} AS id FROM {table.sql} WHERE id IN ({theirs}) AND lower(id) NOT IN ({literals(GAPS)})"
         if (example := table.db.rows(f"SELECT min(id) FROM ({shared})")[0][0]) is not None:
-            raise _question(table, left, other, right, f"ids such as {example!r}", (known, kind), False)
+            finding = f"ids such as {example!r} appear in both {left!r} and {right!r}"
+            raise _question(table, left, other, right, finding, (known, kind), False)
 
 
 def _question(
-    table: Table, left: str, other: Table, right: str, shared: str, types: tuple[str, str], is_later: bool
+    table: Table, left: str, other: Table, right: str, finding: str, types: tuple[str, str], is_later: bool
 ) -> InputError:
     where = table.title if table is other else f"{table.title} and {other.title}"
     apart, alike = (f"--type {left}={types[0]} --type {right}={kind}" for kind in types[::-1])
     return InputError(
-        f"{where}: {shared} appear in both {left!r} and {right!r}. If these are different kinds of node, "
+        f"{where}: {finding}. If these are different kinds of node, "
         f"{'fit again with' if is_later else 'give'} {apart}, with names of your choice. If they are one kind, give "
         f"both the same type: {alike}. In Python, this is types={{COL: TYPE}}."
     )

@@ -34,6 +34,14 @@ def test_ends_of_unknown_kinds_with_common_ids_are_asked_about(options):
     assert one_kind.graph.ids.tolist() == ["1", "2", "3", "4"]
 
 
+def test_an_end_that_matches_a_node_without_edges_is_asked_about(write):
+    orders = write("chance.csv", "user_id,item_id|1,3|2,7|2,8")
+    with pytest.raises(InputError, match=r"1 ids of 'item_id', such as '3'.*user_id=A --type item_id=B"):
+        read_tables("users.csv", orders)
+    assert read_tables("users.csv", orders, types="item_id=item").graph.num_nodes == 6
+    assert read_tables("users.csv", write("apart.csv", "user_id,item_id|1,9|2,7|2,8")).graph.num_nodes == 6
+
+
 @pytest.mark.parametrize("header", ["sender,receiver|", "from_x,to_x|", "nameOrig,nameDest|", "id1,id2|", "u,v|", ""])
 def test_ends_of_one_kind_need_no_option(write, header):
     assert "2 ids of e.csv appear as both" in str(read_tables(edges=write("e.csv", header + "1,2|2,1|3,1")).summary)
