@@ -1,9 +1,15 @@
 """Graph anomaly and fraud detection for PyTorch."""
 
+import os
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 __version__ = "0.2.0"
+
+# Faulting a large new tensor in 4 kB at a time takes longer than filling it. Torch reads this at its first allocation.
+if Path("/sys/kernel/mm/transparent_hugepage").exists():
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Names resolve on first use, so that `gadkit --help` does not import torch.
 _HOMES = {

@@ -20,7 +20,7 @@ _RICH_UP_TO, _LEAN_FROM = 15_000, 200_000
 _FOR_TREES = 4.0
 # This share of it is spent whatever validation shows, so that chance cannot make similar graphs differ much in time.
 _CERTAIN = 0.75
-_FEWEST_EPOCHS, _MOST_EPOCHS, _LEFT_TO_GAIN = 60, 300, 0.15
+_FEWEST_EPOCHS, _MOST_EPOCHS, _LEFT_TO_GAIN = 60, 180, 0.15
 
 
 class Role(NamedTuple):

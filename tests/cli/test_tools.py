@@ -104,3 +104,10 @@ def test_a_new_plugin_overwrites_nothing(tmp_path, name, cause):
     (tmp_path / "pyproject.toml").write_text("mine")
     assert cause in str(run("plugins", "new", name, "--out", tmp_path).exception)
     assert (tmp_path / "pyproject.toml").read_text() == "mine"
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs Linux's huge pages")
+@pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("0", "0")])
+def test_torch_is_asked_for_huge_pages_unless_the_user_has_chosen(monkeypatch, given, expected):
+    monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", given) if given else monkeypatch.delenv("THP_MEM_ALLOC_ENABLE", False)
+    imported_by(f"import gadkit, os; assert os.environ['THP_MEM_ALLOC_ENABLE'] == {expected!r}")

@@ -1,5 +1,6 @@
 """Gathers what the report shows and fills in its template."""
 
+import math
 import os
 from typing import Any
 
@@ -18,7 +19,8 @@ from gadkit.graph import Graph, Split
 from gadkit.training import Detector, default_modes
 from gadkit.training.metrics import Ranking, has_both_classes
 
-_EFFORT = Effort(links=600, tests=16)
+# Links per step for a model of up to two hops. A deeper one shares as many among its steps.
+_LINKS, _TESTS = 600, 16
 
 
 @default_modes()
@@ -101,7 +103,8 @@ def _quality(model: Detector, graph: Graph, scores: Tensor, split: Split | None)
 
 
 def _suspects(model: Detector, graph: Graph, scores: Tensor, split: Split | None) -> list[dict[str, Any]]:
-    explainer = Explainer(model, graph, scores, _EFFORT)
+    steps = model.hops if 2 < model.hops < math.inf else 2
+    explainer = Explainer(model, graph, scores, Effort(int(2 * _LINKS / steps), _TESTS))
     known, flagged, suspects = known_labels(graph, split), model.flags_for(graph, scores), []
     for row in top_suspects(graph, scores, among=model.schema_.ranked(graph)).tolist():
         explanation = explainer.explain(row)
