@@ -54,6 +54,9 @@ def number_sql(table: Table, name: str, decimal_comma: bool | None, underscores:
     """NaN for a missing value, and NULL for a cell that is no bare number."""
     column, text = table.column(name), table.text(name)
     parsed = f"TRY_CAST({column.sql} AS DOUBLE)"
+    if re.fullmatch("DOUBLE|FLOAT|U?(TINYINT|SMALLINT|INTEGER|BIGINT)", column.type):
+        # Spelling each number out would take far longer than reading it.
+        return f"coalesce({parsed}, 'nan'::DOUBLE)"
     if column.type != "VARCHAR":
         return f"coalesce({parsed}, {gap_sql(text)})"
     if decimal_comma:
